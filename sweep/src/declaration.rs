@@ -1,0 +1,98 @@
+//! What an experiment says about itself.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Parameter, Value, ValueType};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Declaration {
+    pub name: String,
+    /// Raised by any change that alters the experiment's numbers.
+    pub version: u32,
+    pub about: String,
+    pub parameters: Vec<Parameter>,
+    /// The columns of `runs` that a run fills in.
+    pub metrics: Vec<Metric>,
+    /// The name of the step column of `curves`.
+    pub step: String,
+    /// The float columns of `curves`.
+    pub curves: Vec<Metric>,
+    /// Whether runs may report metrics beyond the declared ones.
+    pub discovers_metrics: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Metric {
+    pub name: String,
+    pub meaning: String,
+    pub value_type: ValueType,
+    pub kind: MetricKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum MetricKind {
+    Measured,
+    /// The time of an event, null if it had not happened by the value of the named column.
+    CensoredAt(String),
+    /// Follows from the parameters alone, such as a threshold to draw beside a curve.
+    Reference,
+}
+
+impl Metric {
+    pub fn new(name: &str, value_type: ValueType, meaning: &str) -> Self {
+        Self { name: name.to_owned(), meaning: meaning.to_owned(), value_type, kind: MetricKind::Measured }
+    }
+
+    pub fn float(name: &str, meaning: &str) -> Self {
+        Self::new(name, ValueType::Float, meaning)
+    }
+
+    pub fn time(name: &str, censored_at: &str, meaning: &str) -> Self {
+        Self { kind: MetricKind::CensoredAt(censored_at.to_owned()), ..Self::new(name, ValueType::Integer, meaning) }
+    }
+
+    pub fn reference(name: &str, meaning: &str) -> Self {
+        Self { kind: MetricKind::Reference, ..Self::float(name, meaning) }
+    }
+}
+
+impl Declaration {
+    pub fn position(&self, parameter: &str) -> Option<usize> {
+        self.parameters.iter().position(|it| it.name == parameter)
+    }
+
+    pub fn defaults(&self) -> Vec<Value> {
+        self.parameters.iter().map(|it| it.default.clone()).collect()
+    }
+
+    /// Makes null each parameter that does not apply, given the others.
+    pub fn clear_inapplicable(&self, values: &mut [Value]) {
+        for (position, parameter) in self.parameters.iter().enumerate() {
+            if let Some((other, choices)) = &parameter.only_when
+                && self.position(other).is_some_and(|other| !choices.contains(&values[other]))
+            {
+                values[position] = Value::Null;
+            }
+        }
+    }
+}
+
+/// What one run of a condition asks of a worker.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Demand {
+    pub engine: &'static str,
+    /// A guess at its time on one core. Only ratios matter much: the scheduler learns the scale.
+    pub seconds: f64,
+    /// How many seeds the engine would rather train at once.
+    pub together: u32,
+}
+
+/// A small table that describes the task rather than a result, such as a tutor's song, for the report to draw.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exhibit {
+    pub name: &'static str,
+    /// The parameters that it depends on. They become its leading columns.
+    pub depends_on: &'static [&'static str],
+    pub columns: &'static [(&'static str, ValueType)],
+    pub rows: Vec<Vec<Value>>,
+}
