@@ -1,11 +1,16 @@
 //! The experiments, each behind [`Experiment`], and the engines that need no libtorch.
 
 mod experiment;
+mod maths;
+pub mod random;
+pub mod song;
+pub mod tensors;
 
 pub use experiment::{
     Blob, Curve, Engine, Experiment, Host, Inputs, Outcome, Report, Setup, Signal, Trainer, new_blob,
 };
+pub use fearless_simd::Level;
 
-pub const EXPERIMENTS: &[&dyn Experiment] = &[];
+pub const EXPERIMENTS: &[&dyn Experiment] = &[&song::Song];
 
-pub const ENGINES: &[Engine] = &[];
+pub const ENGINES: &[Engine] = &[song::native::ENGINE];

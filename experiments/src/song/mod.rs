@@ -1,0 +1,68 @@
+//! `song`: how often must a learner be rewarded? After Madhok (2026); see `docs/song.md`.
+//!
+//! Everything here but [`native`] is shared by the engines. An engine's loop for one seed is
+//! [`Environment::begin`], its actor, [`Environment::sing`], [`Record::add`], [`Estimates::update`], and its update.
+
+mod advantage;
+mod environment;
+pub mod native;
+mod parameters;
+mod per_note;
+mod record;
+mod weights;
+
+use std::io;
+
+use syrinx_sweep::{Declaration, Demand, Exhibit, Invalid, Metric, Value, ValueType};
+
+pub use advantage::Estimates;
+pub use environment::{Environment, Episode, Phase};
+pub use parameters::{EngineName, Model, Parameters};
+pub use per_note::PerNote;
+pub use record::Record;
+pub use weights::{Linear, Role, Weights};
+
+use crate::{Experiment, Inputs};
+
+pub const WEIGHTS_FILE: &str = "weights.safetensors";
+
+pub struct Song;
+
+impl Experiment for Song {
+    fn declaration(&self) -> Declaration {
+        Declaration {
+            name: "song".to_owned(),
+            version: 1,
+            about:
+                "Imitate a tutor's song of T notes from K rewards (Madhok 2026). † marks what the paper leaves unsaid."
+                    .to_owned(),
+            parameters: Parameters::parameters(),
+            metrics: record::metrics(),
+            step: "episode".to_owned(),
+            curves: vec![Metric::float(record::CURVE, "The episode's total reward.")],
+            discovers_metrics: false,
+        }
+    }
+
+    fn assess(&self, condition: &[Value]) -> Result<Demand, Invalid> {
+        let parameters = Parameters::from_values(condition);
+        parameters.check()?;
+        Ok(match parameters.engine {
+            EngineName::Native => native::demand(&parameters),
+        })
+    }
+
+    fn exhibits(&self, condition: &[Value], _inputs: &mut dyn Inputs) -> io::Result<Vec<Exhibit>> {
+        let parameters = Parameters::from_values(condition);
+        let row = |(index, value): (usize, f32)| {
+            let (note, dimension) = (index / parameters.dims + 1, index % parameters.dims + 1);
+            vec![Value::Integer(note as i64), Value::Integer(dimension as i64), Value::Float(value.into())]
+        };
+        Ok(vec![Exhibit {
+            name: "tutor",
+            depends_on: &["T", "dims", "tutor_amplitude"],
+            columns: &[("note", ValueType::Integer), ("dimension", ValueType::Integer), ("value", ValueType::Float)],
+            rows: environment::first_tutor(&parameters).row_major().enumerate().map(row).collect(),
+        }])
+    }
+}

@@ -1,0 +1,89 @@
+//! Where each weight lies in memory.
+
+use std::marker::PhantomData;
+
+use fearless_simd::Simd;
+
+use super::pair::Pair;
+use crate::song::{Linear, Parameters, Role, Weights};
+
+/// Block after block of hidden units, then the output biases. A block has one [`Pair`] for each position, its biases,
+/// each noise input and each output, in that order. Units that pad the last block have zero weights, and keep them.
+#[derive(Clone, Copy)]
+pub struct Layout<S> {
+    pub notes: usize,
+    pub noise_inputs: usize,
+    pub outputs: usize,
+    pub blocks: usize,
+    hidden: usize,
+    width: PhantomData<S>,
+}
+
+impl<S: Simd> Layout<S> {
+    const UNITS: usize = Pair::<S>::UNITS;
+
+    pub fn new(parameters: &Parameters, role: Role) -> Self {
+        let Parameters { notes, noise_inputs, hidden, .. } = *parameters;
+        let (outputs, blocks) = (role.outputs(parameters), hidden.div_ceil(Self::UNITS));
+        Self { notes, noise_inputs, outputs, blocks, hidden, width: PhantomData }
+    }
+
+    pub fn bias_row(self) -> usize {
+        self.notes
+    }
+
+    pub fn noise_rows(self) -> usize {
+        self.notes + 1
+    }
+
+    pub fn output_rows(self) -> usize {
+        self.noise_rows() + self.noise_inputs
+    }
+
+    pub fn rows(self) -> usize {
+        self.output_rows() + self.outputs
+    }
+
+    pub fn output_biases(self) -> usize {
+        self.blocks * self.rows()
+    }
+
+    pub fn len(self) -> usize {
+        self.output_biases() + self.outputs.div_ceil(Self::UNITS)
+    }
+
+    pub fn pack(self, simd: S, weights: &Weights) -> Vec<Pair<S>> {
+        let mut pairs = vec![Pair::zero(simd); self.len()];
+        let Weights { hidden, output } = weights;
+        let arrays = [&hidden.weight[..], &hidden.bias, &output.weight, &output.bias];
+        self.visit(|array, index, pair, unit| pairs[pair].set(unit, arrays[array][index]));
+        pairs
+    }
+
+    pub fn unpack<'a>(self, pairs: impl Fn(usize) -> &'a Pair<S>) -> Weights {
+        let sizes =
+            [self.hidden * (self.notes + self.noise_inputs), self.hidden, self.outputs * self.hidden, self.outputs];
+        let mut arrays = sizes.map(|size| vec![0.0; size]);
+        self.visit(|array, index, pair, unit| arrays[array][index] = pairs(pair).get(unit));
+        let [weight, bias, output_weight, output_bias] = arrays;
+        Weights { hidden: Linear { weight, bias }, output: Linear { weight: output_weight, bias: output_bias } }
+    }
+
+    /// Gives each weight's array (in the order of [`Weights`]) and index there, then its pair and unit here.
+    #[inline(always)]
+    fn visit(self, mut each: impl FnMut(usize, usize, usize, usize)) {
+        let inputs = self.notes + self.noise_inputs;
+        for hidden in 0..self.hidden {
+            let (block, unit) = (hidden / Self::UNITS * self.rows(), hidden % Self::UNITS);
+            (0..self.notes).for_each(|input| each(0, hidden * inputs + input, block + input, unit));
+            (self.notes..inputs).for_each(|input| each(0, hidden * inputs + input, block + input + 1, unit));
+            each(1, hidden, block + self.bias_row(), unit);
+            for output in 0..self.outputs {
+                each(2, output * self.hidden + hidden, block + self.output_rows() + output, unit);
+            }
+        }
+        for output in 0..self.outputs {
+            each(3, output, self.output_biases() + output / Self::UNITS, output % Self::UNITS);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! One seed from start to finish, with its checkpoints.
+
+use std::io;
+
+use fearless_simd::Simd;
+
+use super::ppo::Ppo;
+use crate::song::{Environment, Parameters, Phase, Record, Role, WEIGHTS_FILE};
+use crate::tensors::{Damaged, Tensors};
+use crate::{Host, Outcome, Signal};
+
+/// Polling costs about a thousandth of this much work.
+const MULTIPLY_ADDS_BETWEEN_POLLS: u64 = 4_000_000;
+const MOST_EPISODES_BETWEEN_POLLS: u64 = 7;
+
+pub struct Run<S: Simd> {
+    simd: S,
+    pub environment: Environment,
+    pub learner: Ppo<S>,
+    pub record: Record,
+}
+
+pub fn train<S: Simd>(
+    simd: S,
+    parameters: &Parameters,
+    seed: u64,
+    keep_weights: bool,
+    host: &mut dyn Host,
+) -> io::Result<Outcome> {
+    // A run from the start ends in the same bits, so a damaged checkpoint costs only time.
+    let resumed = host.restore(seed)?.and_then(|checkpoint| {
+        let mut run = Run::new(simd, parameters, seed);
+        Tensors::from_checkpoint(checkpoint).and_then(|tensors| run.restore(&tensors)).ok().map(|()| run)
+    });
+    let mut run = resumed.unwrap_or_else(|| Run::new(simd, parameters, seed));
+    let between_polls =
+        (MULTIPLY_ADDS_BETWEEN_POLLS / parameters.multiply_adds()).clamp(1, MOST_EPISODES_BETWEEN_POLLS);
+    while run.advance(between_polls) {
+        let signal = host.poll();
+        if signal != Signal::Continue {
+            host.save(seed, run.save().to_checkpoint()?);
+        }
+        if signal == Signal::Stop {
+            return Ok(Outcome::Stopped);
+        }
+    }
+    let mut report = run.record.report();
+    if keep_weights {
+        let mut tensors = Tensors::default();
+        for (role, network) in [(Role::Actor, &run.learner.actor), (Role::Critic, &run.learner.critic)] {
+            network.weights().export(role.name(), &mut tensors);
+        }
+        report.artifacts.push((WEIGHTS_FILE.to_owned(), tensors.to_file()?));
+    }
+    Ok(Outcome::Finished(report))
+}
+
+impl<S: Simd> Run<S> {
+    pub fn new(simd: S, parameters: &Parameters, seed: u64) -> Self {
+        let environment = Environment::new(simd.level(), parameters, seed);
+        Self { simd, environment, learner: Ppo::new(simd, parameters, seed), record: Record::new(parameters) }
+    }
+
+    /// Sings at most this many episodes, and returns whether any remain.
+    pub fn advance(&mut self, episodes: u64) -> bool {
+        self.simd.vectorize(
+            #[inline(always)]
+            || {
+                for _ in 0..episodes {
+                    let Some(phase) = self.record.phase() else { break };
+                    self.episode(phase);
+                }
+            },
+        );
+        self.record.phase().is_some()
+    }
+
+    #[inline(always)]
+    fn episode(&mut self, phase: Phase) {
+        let state = self.environment.begin(self.record.finished());
+        let output = self.learner.act(state);
+        let episode = self.environment.sing(output, phase);
+        self.record.add(episode);
+        if phase == Phase::Training {
+            self.learner.learn(episode);
+            for network in [&mut self.learner.actor, &mut self.learner.critic] {
+                if self.record.phase() != Some(Phase::Training) {
+                    network.check_weights();
+                }
+                if network.overflowed() {
+                    self.record.diverge();
+                }
+            }
+        }
+    }
+
+    fn save(&self) -> Tensors {
+        let mut tensors = Tensors::default();
+        self.environment.save(&mut tensors);
+        self.learner.actor.save(&mut tensors);
+        self.learner.critic.save(&mut tensors);
+        self.record.save(&mut tensors);
+        tensors
+    }
+
+    fn restore(&mut self, tensors: &Tensors) -> Result<(), Damaged> {
+        self.environment.restore(tensors)?;
+        self.learner.actor.restore(tensors)?;
+        self.learner.critic.restore(tensors)?;
+        self.record.restore(tensors)
+    }
+}
