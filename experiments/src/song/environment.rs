@@ -35,6 +35,7 @@ pub struct Environment {
     drift: Stream,
     state_noise: Stream,
     exploration: Stream,
+    state: PerNote,
     episode: Episode,
 }
 
@@ -52,13 +53,16 @@ pub fn first_tutor(parameters: &Parameters) -> PerNote {
 impl Environment {
     pub fn new(level: Level, parameters: &Parameters, seed: u64) -> Self {
         let table = |columns| PerNote::zeros(parameters.notes, columns);
+        let (mut state, mut state_noise) = (table(parameters.noise_inputs), Stream::new(level, seed, "state"));
+        state_noise.normal(parameters.state_noise, state.lanes_mut());
         Self {
             level,
             parameters: parameters.clone(),
             tutor: first_tutor(parameters),
             drift: Stream::new(level, seed, "drift"),
-            state_noise: Stream::new(level, seed, "state"),
+            state_noise,
             exploration: Stream::new(level, seed, "exploration"),
+            state,
             episode: Episode {
                 state: table(parameters.noise_inputs),
                 sample: table(parameters.dims),
@@ -74,25 +78,30 @@ impl Environment {
         &self.tutor
     }
 
-    /// Starts the episode that follows `finished` others, and returns its [`Episode::state`].
-    pub fn begin(&mut self, finished: usize) -> &PerNote {
-        let Parameters { episodes, drift_interval, state_noise, .. } = self.parameters;
-        if (1..episodes).contains(&finished) && finished.is_multiple_of(drift_interval) {
-            self.move_tutor();
-        }
-        self.state_noise.normal(state_noise, self.episode.state.lanes_mut());
-        &self.episode.state
+    /// The [`Episode::state`] of the next episode.
+    pub fn state(&self) -> &PerNote {
+        &self.state
     }
 
-    /// `output` is the actor's, not yet clamped.
-    pub fn sing(&mut self, output: &PerNote, phase: Phase) -> &Episode {
+    /// The last one sung.
+    pub fn episode(&self) -> &Episode {
+        &self.episode
+    }
+
+    /// Sings the episode that follows `finished` others. `output` is the actor's for [`Self::state`], not yet clamped.
+    pub fn sing(&mut self, output: &PerNote, finished: usize, phase: Phase) {
+        let Parameters { drift_interval, state_noise, sigma, .. } = self.parameters;
+        if phase == Phase::Training && finished > 0 && finished.is_multiple_of(drift_interval) {
+            self.move_tutor();
+        }
         match phase {
-            Phase::Training => self.exploration.normal(self.parameters.sigma as f32, self.episode.sample.lanes_mut()),
+            Phase::Training => self.exploration.normal(sigma as f32, self.episode.sample.lanes_mut()),
             Phase::Evaluation => self.episode.sample.lanes_mut().fill(Default::default()),
         }
+        std::mem::swap(&mut self.state, &mut self.episode.state);
+        self.state_noise.normal(state_noise, self.state.lanes_mut());
         dispatch!(self.level, simd => self.compare(simd, output));
         self.reward();
-        &self.episode
     }
 
     fn move_tutor(&mut self) {
@@ -136,15 +145,17 @@ impl Environment {
         (*total_error, *total_reward) = (total, bonus - total);
     }
 
-    /// Call it between episodes.
     pub fn save(&self, tensors: &mut Tensors) {
-        let tutor = self.tutor.lanes().as_flattened();
-        tensors.insert("tutor", &[tutor.len()], tutor);
+        for (name, table) in [("tutor", &self.tutor), ("state", &self.state)] {
+            let values = table.lanes().as_flattened();
+            tensors.insert(name, &[values.len()], values);
+        }
         [&self.drift, &self.state_noise, &self.exploration].iter().for_each(|stream| stream.save(tensors));
     }
 
     pub fn restore(&mut self, tensors: &Tensors) -> Result<(), Damaged> {
         tensors.copy_to("tutor", self.tutor.lanes_mut().as_flattened_mut())?;
+        tensors.copy_to("state", self.state.lanes_mut().as_flattened_mut())?;
         [&mut self.drift, &mut self.state_noise, &mut self.exploration]
             .into_iter()
             .try_for_each(|it| it.restore(tensors))

@@ -1,7 +1,7 @@
 //! `song`: how often must a learner be rewarded? After Madhok (2026); see `docs/song.md`.
 //!
 //! Everything here but [`native`] is shared by the engines. An engine's loop for one seed is
-//! [`Environment::begin`], its actor, [`Environment::sing`], [`Record::add`], [`Estimates::update`], and its update.
+//! its actor on [`Environment::state`], [`Environment::sing`], [`Record::add`], [`Estimates::update`], and its update.
 
 mod advantage;
 mod environment;

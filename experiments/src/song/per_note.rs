@@ -69,9 +69,4 @@ impl PerNote {
     pub(crate) fn group_mut(&mut self, group: usize) -> &mut [[f32; LANES]] {
         &mut self.lanes[group * self.columns..][..self.columns]
     }
-
-    #[inline]
-    pub(crate) fn groups(&self) -> usize {
-        self.notes.div_ceil(LANES)
-    }
 }

@@ -4,9 +4,12 @@
 //! With that scale s, m = (1 − β₁)·`mean`/s and v = (1 − β₂)·`square`/s². The constants and both bias corrections fold
 //! into [`Step`], so the update is Adam's, ε included, to rounding.
 
+use std::cell::Cell;
+
 use fearless_simd::prelude::*;
 
 use super::pair::Pair;
+use super::products::Background;
 use crate::song::Parameters;
 use crate::tensors::{Damaged, Tensors};
 
@@ -21,10 +24,21 @@ const MOST_DECAY: f64 = 1e-6;
 const SHORTEST_CYCLE: u64 = 8;
 const LONGEST_CYCLE: u64 = 128;
 
-#[derive(Clone, Copy)]
-pub struct Moments<S: Simd> {
-    pub mean: Pair<S>,
-    pub square: Pair<S>,
+/// One weight for each unit of a block, with its moments. In cells, because the products read some rows while a
+/// [`Backlog`] writes others.
+#[derive(Clone)]
+#[repr(C, align(32))]
+pub struct Row<S: Simd> {
+    pub weight: Cell<Pair<S>>,
+    pub mean: Cell<Pair<S>>,
+    pub square: Cell<Pair<S>>,
+}
+
+impl<S: Simd> Row<S> {
+    pub fn zero(simd: S) -> Self {
+        let zero = Cell::new(Pair::zero(simd));
+        Self { weight: zero.clone(), mean: zero.clone(), square: zero }
+    }
 }
 
 /// What changes from step to step, the same for every weight.
@@ -43,7 +57,7 @@ pub struct Schedule {
 
 #[derive(Clone, Copy)]
 pub struct Step {
-    /// Gradients are multiplied by this before [`Step::absorb`].
+    /// Gradients are multiplied by this before they join a [`Backlog`].
     pub scale: f32,
     decay: f32,
     epsilon: f32,
@@ -74,14 +88,16 @@ impl Schedule {
 
     /// Call it after each step. Returns whether this one ended a cycle.
     #[inline(always)]
-    pub fn rescale_if_due<S: Simd>(&mut self, simd: S, moments: &mut [Moments<S>]) -> bool {
+    pub fn rescale_if_due<S: Simd>(&mut self, simd: S, rows: &[Row<S>]) -> bool {
         if !self.steps.is_multiple_of(self.cycle) {
             return false;
         }
         let (once, twice) = ((1.0 / self.scale) as f32, (1.0 / (self.scale * self.scale)) as f32);
-        for Moments { mean, square } in moments {
-            *mean = Pair(shrink(simd, mean.0, once, MEAN_FLOOR), shrink(simd, mean.1, once, MEAN_FLOOR));
-            *square = Pair(shrink(simd, square.0, twice, SQUARE_FLOOR), shrink(simd, square.1, twice, SQUARE_FLOOR));
+        for row in rows {
+            let (mean, square) = (row.mean.get(), row.square.get());
+            row.mean.set(Pair(shrink(simd, mean.0, once, MEAN_FLOOR), shrink(simd, mean.1, once, MEAN_FLOOR)));
+            row.square
+                .set(Pair(shrink(simd, square.0, twice, SQUARE_FLOOR), shrink(simd, square.1, twice, SQUARE_FLOOR)));
         }
         self.scale = 1.0;
         true
@@ -105,23 +121,72 @@ fn shrink<S: Simd>(simd: S, moment: S::f32s, factor: f32, floor: f32) -> S::f32s
     moment.abs().simd_lt(floor).select(S::f32s::splat(simd, 0.0), moment) * factor
 }
 
-/// The update is in two halves, because as one chain it is too long for the CPU to overlap with the products around it.
-impl Step {
-    /// Adds a gradient to the moments, and returns the root that [`Step::apply`] needs.
+/// One step over all rows, in order. Rows whose moments have taken their gradient wait here for their weights to move.
+///
+/// Roots and divisions keep the divider about as busy as the matrix products keep the multipliers, and a CPU looks too
+/// little ahead to overlap the two by itself. So the products' inner loops call [`Backlog::work`].
+pub struct Backlog<'a, S: Simd> {
+    step: Step,
+    rows: &'a [Row<S>],
+    absorbed: usize,
+    /// The last of the absorbed rows; never none of them.
+    waiting: &'a [Row<S>],
+    /// That of the first waiting row, taken one turn early to shorten the chain of dependent operations.
+    root: Pair<S>,
+}
+
+impl<'a, S: Simd> Backlog<'a, S> {
+    /// `gradient` is that of the first row.
     #[inline(always)]
-    pub fn absorb<S: Simd>(self, gradient: Pair<S>, moments: &mut Moments<S>) -> Pair<S> {
-        let Pair(even, odd) = gradient;
-        let square = Pair(even.mul_add_precise(even, moments.square.0), odd.mul_add_precise(odd, moments.square.1));
-        *moments = Moments { mean: moments.mean.times_plus(self.decay, gradient), square };
-        Pair(square.0.sqrt(), square.1.sqrt())
+    pub fn new(step: Step, rows: &'a [Row<S>], gradient: Pair<S>) -> Self {
+        let mut backlog = Self { step, rows, absorbed: 0, waiting: &[], root: gradient };
+        backlog.absorb([gradient]);
+        backlog.root = rows[0].square.get().sqrt();
+        backlog
+    }
+
+    /// Takes the gradients of the next rows.
+    #[inline(always)]
+    pub fn absorb<const ROWS: usize>(&mut self, gradients: [Pair<S>; ROWS]) {
+        let rows = &self.rows[self.absorbed..self.absorbed + ROWS];
+        for index in 0..ROWS {
+            let (row, gradient) = (&rows[index], gradients[index]);
+            row.square.set(gradient.mul_add(gradient, row.square.get()));
+            row.mean.set(row.mean.get().times_plus(self.step.decay, gradient));
+        }
+        self.waiting = &self.rows[self.absorbed - self.waiting.len()..self.absorbed + ROWS];
+        self.absorbed += ROWS;
+    }
+
+    /// Works until the weights of all rows before `end` have moved.
+    #[inline(always)]
+    pub fn work_until(&mut self, end: usize) {
+        while self.waiting.len() > (self.absorbed - end).max(1) {
+            self.work();
+        }
+        if end == self.absorbed {
+            self.apply(&self.rows[end - 1], self.root);
+            self.waiting = &[];
+        }
     }
 
     /// Neighbouring units share a division: a/b = a·d/(b·d) and c/d = c·b/(b·d).
     #[inline(always)]
-    pub fn apply<S: Simd>(self, root: Pair<S>, mean: Pair<S>, weight: &mut Pair<S>) {
-        let (even, odd) = (root.0 + self.epsilon, root.1 + self.epsilon);
-        let shared = S::f32s::splat(even.token(), self.size) / (even * odd);
-        *weight =
-            Pair((mean.0 * odd).mul_add_precise(shared, weight.0), (mean.1 * even).mul_add_precise(shared, weight.1));
+    fn apply(&mut self, row: &Row<S>, root: Pair<S>) {
+        let (even, odd) = (root.0 + self.step.epsilon, root.1 + self.step.epsilon);
+        let shared = S::f32s::splat(even.token(), self.step.size) / (even * odd);
+        let (mean, weight) = (row.mean.get(), row.weight.get());
+        row.weight.set(Pair(mean.0 * odd, mean.1 * even).mul_add(Pair(shared, shared), weight));
+    }
+}
+
+impl<S: Simd> Background for Backlog<'_, S> {
+    #[inline(always)]
+    fn work(&mut self) {
+        if let [row, next, ..] = self.waiting {
+            self.waiting = &self.waiting[1..];
+            self.apply(row, self.root);
+            self.root = next.square.get().sqrt();
+        }
     }
 }

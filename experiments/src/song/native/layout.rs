@@ -1,13 +1,15 @@
 //! Where each weight lies in memory.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 
 use fearless_simd::Simd;
 
+use super::adam::Row;
 use super::pair::Pair;
 use crate::song::{Linear, Parameters, Role, Weights};
 
-/// Block after block of hidden units, then the output biases. A block has one [`Pair`] for each position, its biases,
+/// The output biases, then block after block of hidden units. A block has one row for each position, its biases,
 /// each noise input and each output, in that order. Units that pad the last block have zero weights, and keep them.
 #[derive(Clone, Copy)]
 pub struct Layout<S> {
@@ -15,8 +17,8 @@ pub struct Layout<S> {
     pub noise_inputs: usize,
     pub outputs: usize,
     pub blocks: usize,
-    hidden: usize,
-    width: PhantomData<S>,
+    pub hidden: usize,
+    pub width: PhantomData<S>,
 }
 
 impl<S: Simd> Layout<S> {
@@ -44,37 +46,40 @@ impl<S: Simd> Layout<S> {
         self.output_rows() + self.outputs
     }
 
-    pub fn output_biases(self) -> usize {
-        self.blocks * self.rows()
+    /// The rows of output biases, which come first.
+    pub fn bias_rows(self) -> usize {
+        self.outputs.div_ceil(Self::UNITS)
+    }
+
+    pub fn start_of(self, block: usize) -> usize {
+        self.bias_rows() + block * self.rows()
     }
 
     pub fn len(self) -> usize {
-        self.output_biases() + self.outputs.div_ceil(Self::UNITS)
+        self.start_of(self.blocks)
     }
 
-    pub fn pack(self, simd: S, weights: &Weights) -> Vec<Pair<S>> {
-        let mut pairs = vec![Pair::zero(simd); self.len()];
+    pub fn pack(self, weights: &Weights, rows: &mut [Row<S>], field: impl Fn(&mut Row<S>) -> &mut Cell<Pair<S>>) {
         let Weights { hidden, output } = weights;
         let arrays = [&hidden.weight[..], &hidden.bias, &output.weight, &output.bias];
-        self.visit(|array, index, pair, unit| pairs[pair].set(unit, arrays[array][index]));
-        pairs
+        self.visit(|array, index, row, unit| field(&mut rows[row]).get_mut().set(unit, arrays[array][index]));
     }
 
-    pub fn unpack<'a>(self, pairs: impl Fn(usize) -> &'a Pair<S>) -> Weights {
+    pub fn unpack(self, rows: &[Row<S>], field: impl Fn(&Row<S>) -> &Cell<Pair<S>>) -> Weights {
         let sizes =
             [self.hidden * (self.notes + self.noise_inputs), self.hidden, self.outputs * self.hidden, self.outputs];
         let mut arrays = sizes.map(|size| vec![0.0; size]);
-        self.visit(|array, index, pair, unit| arrays[array][index] = pairs(pair).get(unit));
+        self.visit(|array, index, row, unit| arrays[array][index] = field(&rows[row]).get().get(unit));
         let [weight, bias, output_weight, output_bias] = arrays;
         Weights { hidden: Linear { weight, bias }, output: Linear { weight: output_weight, bias: output_bias } }
     }
 
-    /// Gives each weight's array (in the order of [`Weights`]) and index there, then its pair and unit here.
+    /// Gives each weight's array (in the order of [`Weights`]) and index there, then its row and unit here.
     #[inline(always)]
     fn visit(self, mut each: impl FnMut(usize, usize, usize, usize)) {
         let inputs = self.notes + self.noise_inputs;
         for hidden in 0..self.hidden {
-            let (block, unit) = (hidden / Self::UNITS * self.rows(), hidden % Self::UNITS);
+            let (block, unit) = (self.start_of(hidden / Self::UNITS), hidden % Self::UNITS);
             (0..self.notes).for_each(|input| each(0, hidden * inputs + input, block + input, unit));
             (self.notes..inputs).for_each(|input| each(0, hidden * inputs + input, block + input + 1, unit));
             each(1, hidden, block + self.bias_row(), unit);
@@ -83,7 +88,7 @@ impl<S: Simd> Layout<S> {
             }
         }
         for output in 0..self.outputs {
-            each(3, output, self.output_biases() + output / Self::UNITS, output % Self::UNITS);
+            each(3, output, output / Self::UNITS, output % Self::UNITS);
         }
     }
 }

@@ -3,10 +3,12 @@
 use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
 
-use super::adam::{Moments, Schedule, Step};
+use super::adam::{Backlog, Row, Schedule};
 use super::layout::Layout;
 use super::pair::Pair;
-use super::products::{Blocks, Slots, in_tiles, over_columns, over_notes, over_units, tile, tile_mut, total};
+use super::products::{
+    Background, Blocks, Slots, Table, in_tiles, over_columns, over_notes, over_units, tile, tile_mut, total,
+};
 use crate::song::per_note::LANES;
 use crate::song::{Parameters, PerNote, Role, Weights};
 use crate::tensors::{Damaged, Tensors};
@@ -16,35 +18,32 @@ pub struct Network<S: Simd> {
     role: Role,
     layout: Layout<S>,
     schedule: Schedule,
-    weights: Vec<Pair<S>>,
-    moments: Vec<Moments<S>>,
-    overflowed: bool,
+    rows: Vec<Row<S>>,
+    diverged: bool,
     /// From the last forward pass, by block and then by note.
     activations: Vec<Pair<S>>,
     outputs: PerNote,
     slots: Vec<[Slots; LANES]>,
-    /// For the block in hand: the loss's gradient at each note's hidden layer, and Adam's root for each row.
+    /// The loss's gradient at each note's hidden layer, for the block in hand.
     hidden_gradients: Vec<Pair<S>>,
-    roots: Vec<Pair<S>>,
 }
 
 impl<S: Simd> Network<S> {
     pub fn new(simd: S, parameters: &Parameters, role: Role, initial: &Weights) -> Self {
         let layout = Layout::new(parameters, role);
-        let zero = Pair::zero(simd);
+        let mut rows = vec![Row::zero(simd); layout.len()];
+        layout.pack(initial, &mut rows, |row| &mut row.weight);
         Self {
             simd,
             role,
             layout,
             schedule: Schedule::new(parameters, role.learning_rate(parameters)),
-            weights: layout.pack(simd, initial),
-            moments: vec![Moments { mean: zero, square: zero }; layout.len()],
-            overflowed: false,
-            activations: vec![zero; layout.blocks * layout.notes],
+            rows,
+            diverged: false,
+            activations: vec![Pair::zero(simd); layout.blocks * layout.notes],
             outputs: PerNote::zeros(layout.notes, layout.outputs),
             slots: vec![Default::default(); layout.outputs],
-            hidden_gradients: vec![zero; layout.notes],
-            roots: vec![zero; layout.rows()],
+            hidden_gradients: vec![Pair::zero(simd); layout.notes],
         }
     }
 
@@ -60,136 +59,129 @@ impl<S: Simd> Network<S> {
             #[inline(always)]
             || {
                 let layout = self.layout;
-                for block in 0..layout.blocks {
-                    let weights = &self.weights[block * layout.rows()..][..layout.rows()];
-                    activate(layout, weights, state, &mut self.activations[block * layout.notes..][..layout.notes]);
+                let state = Table::new(state, layout.notes, layout.noise_inputs);
+                for (block, activations) in self.activations.chunks_exact_mut(layout.notes).enumerate() {
+                    activate(
+                        layout,
+                        &self.rows[layout.start_of(block)..][..layout.rows()],
+                        state,
+                        activations,
+                        &mut (),
+                    );
                 }
                 self.read_out();
             },
         )
     }
 
-    /// One step of Adam. `gradient` is the loss's at the last forward pass's outputs, with zero padding; it is used up.
+    /// One step of Adam, then [`Self::forward`] on `next_state`.
+    ///
+    /// `gradient` is the loss's at the present outputs, which came from `state`. Its padding is zero, and it is used up.
     #[inline(never)]
-    pub fn learn(&mut self, state: &PerNote, gradient: &mut PerNote) {
+    pub fn learn(&mut self, state: &PerNote, gradient: &mut PerNote, next_state: &PerNote) {
         self.simd.vectorize(
             #[inline(always)]
             || {
+                let (simd, layout) = (self.simd, self.layout);
                 let step = self.schedule.advance();
                 for lanes in gradient.lanes_mut() {
-                    *lanes = *(f32x8::simd_from(self.simd, *lanes) * step.scale);
+                    *lanes = *(f32x8::simd_from(simd, *lanes) * step.scale);
                 }
-                self.learn_output_biases(step, gradient);
-                for block in 0..self.layout.blocks {
-                    self.learn_block(block, step, state, gradient);
+                let rows = &self.rows[..];
+                let mut backlog = Backlog::new(step, rows, bias_gradient(simd, layout, gradient, 0));
+                for row in 1..layout.bias_rows() {
+                    backlog.absorb([bias_gradient(simd, layout, gradient, row)]);
                 }
-                if self.schedule.rescale_if_due(self.simd, &mut self.moments) {
+                let gradient = Table::new(gradient, layout.notes, layout.outputs);
+                let state = Table::new(state, layout.notes, layout.noise_inputs);
+                let next_state = Table::new(next_state, layout.notes, layout.noise_inputs);
+                let (activations, scratch) = (&mut self.activations[..], &mut self.hidden_gradients[..layout.notes]);
+                // Each block is activated one turn after its gradient, by when the backlog has moved its weights.
+                for block in 0..layout.blocks + 1 {
+                    if block < layout.blocks {
+                        let activations = &activations[block * layout.notes..][..layout.notes];
+                        let rows = &rows[layout.start_of(block)..][..layout.rows()];
+                        differentiate(simd, layout, rows, activations, state, gradient, scratch, &mut backlog);
+                    }
+                    if let Some(before) = block.checked_sub(1) {
+                        backlog.work_until(layout.start_of(block));
+                        let activations = &mut activations[before * layout.notes..][..layout.notes];
+                        activate(
+                            layout,
+                            &rows[layout.start_of(before)..][..layout.rows()],
+                            next_state,
+                            activations,
+                            &mut backlog,
+                        );
+                    }
+                }
+                self.read_out();
+                if self.schedule.rescale_if_due(simd, &self.rows) {
                     self.check_weights();
                 }
             },
         )
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn read_out(&mut self) {
-        let (simd, layout) = (self.simd, self.layout);
-        let biases = &self.weights[layout.output_biases()..];
-        for group in 0..self.outputs.groups() {
-            let notes = (layout.notes - group * LANES).min(LANES);
-            in_tiles!(layout.outputs, 2, [1], |output, OUTPUTS| {
-                let weights =
-                    Blocks { rows: &self.weights, stride: layout.rows(), first: layout.output_rows() + output };
-                in_tiles!(notes, 4, [1, 2, 3], |note, NOTES| {
-                    let activations =
-                        Blocks { rows: &self.activations, stride: layout.notes, first: group * LANES + note };
-                    over_units::<S, OUTPUTS, NOTES>(
-                        simd,
-                        layout.blocks,
-                        weights,
-                        activations,
-                        tile_mut(&mut self.slots, output),
-                    );
-                });
-            });
-            for (output, (lanes, slots)) in self.outputs.group_mut(group).iter_mut().zip(&self.slots).enumerate() {
-                *lanes = *(total(simd, slots) + biases[output / Pair::<S>::UNITS].get(output % Pair::<S>::UNITS));
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn learn_output_biases(&mut self, step: Step, gradient: &PerNote) {
-        let first = self.layout.output_biases();
-        for (block, (weight, moments)) in self.weights[first..].iter_mut().zip(&mut self.moments[first..]).enumerate() {
-            let mut sums = Pair::zero(self.simd);
-            for (unit, output) in (block * Pair::<S>::UNITS..self.layout.outputs).take(Pair::<S>::UNITS).enumerate() {
-                let mut sum = f32x8::splat(self.simd, 0.0);
-                for group in 0..gradient.groups() {
-                    sum += f32x8::simd_from(self.simd, gradient.group(group)[output]);
+        self.simd.vectorize(
+            #[inline(always)]
+            || {
+                let layout = self.layout;
+                let (simd, rows, activations, slots) =
+                    (self.simd, &self.rows[..], &self.activations[..], &mut self.slots[..layout.outputs]);
+                for group in 0..layout.notes.div_ceil(LANES) {
+                    let notes = (layout.notes - group * LANES).min(LANES);
+                    in_tiles!(layout.outputs, 2, [1], |output, OUTPUTS| {
+                        let weights = Blocks {
+                            rows,
+                            stride: layout.rows(),
+                            first: layout.start_of(0) + layout.output_rows() + output,
+                        };
+                        in_tiles!(notes, 4, [1, 2, 3], |note, NOTES| {
+                            let activations =
+                                Blocks { rows: activations, stride: layout.notes, first: group * LANES + note };
+                            over_units::<S, OUTPUTS, NOTES>(
+                                simd,
+                                layout.blocks,
+                                &weights,
+                                &activations,
+                                tile_mut(slots, output),
+                            );
+                        });
+                    });
+                    for (output, (lanes, slots)) in self.outputs.group_mut(group).iter_mut().zip(&*slots).enumerate() {
+                        let bias = rows[output / Pair::<S>::UNITS].weight.get().get(output % Pair::<S>::UNITS);
+                        *lanes = *(total(simd, slots) + bias);
+                    }
                 }
-                sums.set(unit, sum.reduce_sum());
-            }
-            let root = step.absorb(sums, moments);
-            step.apply(root, moments.mean, weight);
-        }
-    }
-
-    /// Each tile of gradients goes from registers into Adam's moments, whose roots run while the next tile is summed.
-    #[inline(always)]
-    fn learn_block(&mut self, block: usize, step: Step, state: &PerNote, gradient: &PerNote) {
-        let (simd, layout) = (self.simd, self.layout);
-        let weights = &mut self.weights[block * layout.rows()..][..layout.rows()];
-        let moments = &mut self.moments[block * layout.rows()..][..layout.rows()];
-        let roots = &mut self.roots[..layout.rows()];
-        let activations = &self.activations[block * layout.notes..][..layout.notes];
-        let hidden_gradients = &mut self.hidden_gradients[..layout.notes];
-
-        let mut bias_gradient = Pair::zero(simd);
-        in_tiles!(layout.notes, 4, [1, 2, 3], |first, NOTES| {
-            let mut sums = over_columns(gradient, first, &weights[layout.output_rows()..], [Pair::zero(simd); NOTES]);
-            for (sum, &activation) in sums.iter_mut().zip(tile::<_, NOTES>(activations, first)) {
-                *sum = sum.where_positive(activation);
-                bias_gradient = bias_gradient.plus(*sum);
-            }
-            *tile_mut(hidden_gradients, first) = sums;
-            absorb(step, sums, first, moments, roots);
-        });
-        absorb(step, [bias_gradient], layout.bias_row(), moments, roots);
-        in_tiles!(layout.noise_inputs, 5, [1, 2, 3, 4], |first, ROWS| {
-            let sums = over_notes::<S, ROWS>(simd, state, first, hidden_gradients);
-            absorb(step, sums, layout.noise_rows() + first, moments, roots);
-        });
-        in_tiles!(layout.outputs, 5, [1, 2, 3, 4], |first, ROWS| {
-            let sums = over_notes::<S, ROWS>(simd, gradient, first, activations);
-            absorb(step, sums, layout.output_rows() + first, moments, roots);
-        });
-        for ((weight, moments), &root) in weights.iter_mut().zip(&*moments).zip(&*roots) {
-            step.apply(root, moments.mean, weight);
-        }
+            },
+        )
     }
 
     /// A ReLU hides a NaN beneath it, so the outputs alone do not show that a run has diverged.
     #[inline(always)]
     pub fn check_weights(&mut self) {
         let mut finite = S::mask32s::splat(self.simd, true);
-        for weight in &self.weights {
-            finite &= weight.0.is_finite() & weight.1.is_finite();
+        for row in &self.rows {
+            finite &= row.weight.get().0.is_finite() & row.weight.get().1.is_finite();
         }
-        self.overflowed |= finite.any_false();
+        self.diverged |= finite.any_false();
     }
 
     /// As of the last [`Self::check_weights`], which learning calls now and then.
-    pub fn overflowed(&self) -> bool {
-        self.overflowed
+    pub fn diverged(&self) -> bool {
+        self.diverged
     }
 
     pub fn weights(&self) -> Weights {
-        self.layout.unpack(|index| &self.weights[index])
+        self.layout.unpack(&self.rows, |row| &row.weight)
     }
 
     /// Adam's first moment, as it is kept.
     pub fn means(&self) -> Weights {
-        self.layout.unpack(|index| &self.moments[index].mean)
+        self.layout.unpack(&self.rows, |row| &row.mean)
     }
 
     /// In PyTorch's layout, so that a CPU with another vector width can go on.
@@ -197,44 +189,87 @@ impl<S: Simd> Network<S> {
         let name = self.role.name();
         self.weights().export(name, tensors);
         self.means().export(&format!("{name}.mean"), tensors);
-        self.layout.unpack(|index| &self.moments[index].square).export(&format!("{name}.square"), tensors);
+        self.layout.unpack(&self.rows, |row| &row.square).export(&format!("{name}.square"), tensors);
         self.schedule.save(name, tensors);
     }
 
     pub fn restore(&mut self, tensors: &Tensors) -> Result<(), Damaged> {
         let (name, mut buffer) = (self.role.name(), self.weights());
-        let mut read = |name: &str| buffer.import(name, tensors).map(|()| self.layout.pack(self.simd, &buffer));
-        let (weights, means, squares) = (read(name)?, read(&format!("{name}.mean"))?, read(&format!("{name}.square"))?);
-        self.weights = weights;
-        self.moments = means.into_iter().zip(squares).map(|(mean, square)| Moments { mean, square }).collect();
+        buffer.import(name, tensors)?;
+        self.layout.pack(&buffer, &mut self.rows, |row| &mut row.weight);
+        buffer.import(&format!("{name}.mean"), tensors)?;
+        self.layout.pack(&buffer, &mut self.rows, |row| &mut row.mean);
+        buffer.import(&format!("{name}.square"), tensors)?;
+        self.layout.pack(&buffer, &mut self.rows, |row| &mut row.square);
         self.schedule.restore(name, tensors)
     }
 }
 
 #[inline(always)]
-fn activate<S: Simd>(layout: Layout<S>, weights: &[Pair<S>], state: &PerNote, activations: &mut [Pair<S>]) {
+fn activate<S: Simd>(
+    layout: Layout<S>,
+    rows: &[Row<S>],
+    state: Table,
+    activations: &mut [Pair<S>],
+    background: &mut impl Background,
+) {
     in_tiles!(layout.notes, 4, [1, 2, 3], |first, NOTES| {
-        let mut sums = *tile::<_, NOTES>(weights, first);
-        for sum in &mut sums {
-            *sum = sum.plus(weights[layout.bias_row()]);
+        let mut sums = [rows[layout.bias_row()].weight.get(); NOTES];
+        for (sum, position) in sums.iter_mut().zip(tile::<_, NOTES>(rows, first)) {
+            *sum = sum.plus(position.weight.get());
         }
-        let sums = over_columns(state, first, &weights[layout.noise_rows()..], sums);
+        let sums = over_columns(state, first, &rows[layout.noise_rows()..], sums, background);
         for (activation, sum) in tile_mut::<_, NOTES>(activations, first).iter_mut().zip(&sums) {
-            *activation = sum.where_positive(*sum);
+            *activation = sum.relu();
         }
     });
 }
 
+/// The gradient of one row of output biases.
 #[inline(always)]
-fn absorb<S: Simd, const ROWS: usize>(
-    step: Step,
-    gradients: [Pair<S>; ROWS],
-    first: usize,
-    moments: &mut [Moments<S>],
-    roots: &mut [Pair<S>],
-) {
-    let (moments, roots) = (tile_mut::<_, ROWS>(moments, first), tile_mut::<_, ROWS>(roots, first));
-    for row in 0..ROWS {
-        roots[row] = step.absorb(gradients[row], &mut moments[row]);
+fn bias_gradient<S: Simd>(simd: S, layout: Layout<S>, gradient: &PerNote, row: usize) -> Pair<S> {
+    let (mut sums, first) = (Pair::zero(simd), row * Pair::<S>::UNITS);
+    for output in first..layout.outputs.min(first + Pair::<S>::UNITS) {
+        let mut sum = f32x8::splat(simd, 0.0);
+        for group in 0..layout.notes.div_ceil(LANES) {
+            sum += f32x8::simd_from(simd, gradient.lanes()[group * layout.outputs + output]);
+        }
+        sums.set(output - first, sum.reduce_sum());
     }
+    sums
+}
+
+/// Gives the backlog the gradient of each of a block's rows, in order.
+#[inline(always)]
+#[expect(clippy::too_many_arguments)]
+fn differentiate<S: Simd>(
+    simd: S,
+    layout: Layout<S>,
+    rows: &[Row<S>],
+    activations: &[Pair<S>],
+    state: Table,
+    gradient: Table,
+    hidden_gradients: &mut [Pair<S>],
+    backlog: &mut Backlog<S>,
+) {
+    let mut bias = Pair::zero(simd);
+    in_tiles!(layout.notes, 4, [1, 2, 3], |first, NOTES| {
+        let mut sums = over_columns(gradient, first, &rows[layout.output_rows()..], [Pair::zero(simd); NOTES], backlog);
+        for (sum, &activation) in sums.iter_mut().zip(tile::<_, NOTES>(activations, first)) {
+            *sum = sum.where_active(activation);
+            bias = bias.plus(*sum);
+        }
+        *tile_mut(hidden_gradients, first) = sums;
+        // With a one-hot input, the gradient at a note's hidden layer is also that of its position's weights.
+        backlog.absorb(sums);
+    });
+    backlog.absorb([bias]);
+    in_tiles!(layout.noise_inputs, 4, [1, 2, 3], |first, ROWS| {
+        let sums = over_notes::<S, ROWS>(simd, state, first, hidden_gradients, backlog);
+        backlog.absorb(sums);
+    });
+    in_tiles!(layout.outputs, 4, [1, 2, 3], |first, ROWS| {
+        let sums = over_notes::<S, ROWS>(simd, gradient, first, activations, backlog);
+        backlog.absorb(sums);
+    });
 }

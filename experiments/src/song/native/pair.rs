@@ -31,14 +31,50 @@ impl<S: Simd> Pair<S> {
 
     /// `self * factor + other`, rounded once.
     #[inline(always)]
-    pub fn times_plus(self, factor: f32, other: Self) -> Self {
-        Self(self.0.mul_add_precise(factor, other.0), self.1.mul_add_precise(factor, other.1))
+    pub fn mul_add(self, factor: Self, other: Self) -> Self {
+        Self(mul_add::<S>(self.0, factor.0, other.0), mul_add::<S>(self.1, factor.1, other.1))
     }
 
-    /// Zero wherever `gate` is not positive. With itself as the gate, this is a ReLU that treats NaN alike on all CPUs.
     #[inline(always)]
-    pub fn where_positive(self, gate: Self) -> Self {
+    pub fn times_plus(self, factor: f32, other: Self) -> Self {
+        let factor = S::f32s::splat(self.0.token(), factor);
+        self.mul_add(Self(factor, factor), other)
+    }
+
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        Self(self.0.sqrt(), self.1.sqrt())
+    }
+
+    /// Not by `max`, on whose treatment of NaN the CPUs disagree.
+    #[inline(always)]
+    pub fn relu(self) -> Self {
+        let positive = (self.0.simd_gt(0.0).to_vector(), self.1.simd_gt(0.0).to_vector());
+        Self((self.0.bitcast::<S::i32s>() & positive.0).bitcast(), (self.1.bitcast::<S::i32s>() & positive.1).bitcast())
+    }
+
+    /// Zero wherever `activation` is.
+    #[inline(always)]
+    pub fn where_active(self, activation: Self) -> Self {
         let zero = S::f32s::splat(self.0.token(), 0.0);
-        Self(gate.0.simd_gt(zero).select(self.0, zero), gate.1.simd_gt(zero).select(self.1, zero))
+        let active = (activation.0.bitcast::<S::i32s>().simd_gt(0), activation.1.bitcast::<S::i32s>().simd_gt(0));
+        Self(active.0.select(self.0, zero), active.1.select(self.1, zero))
+    }
+}
+
+/// Before AVX2, x86 takes dozens of instructions over this. Inlining them everywhere would double the build's time.
+#[inline(always)]
+pub fn mul_add<S: Simd>(a: S::f32s, b: S::f32s, c: S::f32s) -> S::f32s {
+    #[inline(never)]
+    fn emulated<S: Simd>(a: S::f32s, b: S::f32s, c: S::f32s) -> S::f32s {
+        a.token().vectorize(
+            #[inline(always)]
+            || a.mul_add_precise(b, c),
+        )
+    }
+    if const { cfg!(target_arch = "x86_64") && S::f32s::LEN == 4 } {
+        emulated::<S>(a, b, c)
+    } else {
+        a.mul_add_precise(b, c)
     }
 }

@@ -35,30 +35,25 @@ impl<S: Simd> Ppo<S> {
         }
     }
 
-    pub fn act(&mut self, state: &PerNote) -> &PerNote {
+    /// Runs both networks on a state. [`Self::learn`] does so itself for the next one.
+    pub fn observe(&mut self, state: &PerNote) {
         self.actor.forward(state);
-        self.actor.outputs()
+        self.critic.forward(state);
     }
 
-    /// `episode` was sung from the last [`Self::act`]. The networks share nothing, so each takes all its epochs in a
-    /// row, while it is in the cache.
+    /// The networks share nothing, so each takes all its epochs in a row, while it is in the cache.
     #[inline(always)]
-    pub fn learn(&mut self, episode: &Episode) {
-        self.critic.forward(&episode.state);
+    pub fn learn(&mut self, episode: &Episode, next_state: &PerNote) {
+        let epochs = self.parameters.epochs;
+        let state_after = |epoch| if epoch == epochs { next_state } else { &episode.state };
         self.estimates.update(episode.rewards.column(), self.critic.outputs().column());
-        for epoch in 0..self.parameters.epochs {
-            if epoch > 0 {
-                self.critic.forward(&episode.state);
-            }
+        for epoch in 1..=epochs {
             self.differentiate_squared_error();
-            self.critic.learn(&episode.state, &mut self.critic_gradient);
+            self.critic.learn(&episode.state, &mut self.critic_gradient, state_after(epoch));
         }
-        for epoch in 0..self.parameters.epochs {
-            if epoch > 0 {
-                self.actor.forward(&episode.state);
-            }
-            self.differentiate_surrogate(&episode.sample, epoch == 0);
-            self.actor.learn(&episode.state, &mut self.actor_gradient);
+        for epoch in 1..=epochs {
+            self.differentiate_surrogate(&episode.sample, epoch == 1);
+            self.actor.learn(&episode.state, &mut self.actor_gradient, state_after(epoch));
         }
     }
 

@@ -2,15 +2,26 @@
 //!
 //! Every sum runs in one fixed order, whatever the tile or the vector width.
 
-use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
+use fearless_simd::{f32x8, mask32x8};
 
-use super::pair::Pair;
+use super::adam::Row;
+use super::pair::{Pair, mul_add};
 use crate::song::PerNote;
 use crate::song::per_note::LANES;
 
 /// Notes in a full tile.
 const NOTES: usize = 4;
+
+/// Work for the divider, which a product takes up in small pieces, about one for every 20 multiply-adds.
+pub trait Background {
+    fn work(&mut self);
+}
+
+impl Background for () {
+    #[inline(always)]
+    fn work(&mut self) {}
+}
 
 /// Runs the body for tiles that cover `0..count`: of the first size while it fits, then one of the others.
 macro_rules! in_tiles {
@@ -32,6 +43,25 @@ macro_rules! in_tiles {
 }
 pub(super) use in_tiles;
 
+/// A view of a [`PerNote`] whose width may be a constant.
+#[derive(Clone, Copy)]
+pub struct Table<'a> {
+    lanes: &'a [[f32; LANES]],
+    columns: usize,
+}
+
+impl<'a> Table<'a> {
+    #[inline(always)]
+    pub fn new(table: &'a PerNote, notes: usize, columns: usize) -> Self {
+        Self { lanes: &table.lanes()[..notes.div_ceil(LANES) * columns], columns }
+    }
+
+    #[inline(always)]
+    fn group(self, group: usize) -> &'a [[f32; LANES]] {
+        &self.lanes[group * self.columns..][..self.columns]
+    }
+}
+
 #[inline(always)]
 pub fn tile<T, const SIZE: usize>(items: &[T], first: usize) -> &[T; SIZE] {
     items[first..].first_chunk().expect("tiles lie within their rows")
@@ -45,36 +75,66 @@ pub fn tile_mut<T, const SIZE: usize>(items: &mut [T], first: usize) -> &mut [T;
 /// For each note from `first`, a multiple of four, adds Σ `table[note, column] · rows[column]` to its sum.
 #[inline(always)]
 pub fn over_columns<S: Simd, const SIZE: usize>(
-    table: &PerNote,
+    table: Table,
     first: usize,
-    rows: &[Pair<S>],
+    rows: &[Row<S>],
     mut sums: [Pair<S>; SIZE],
+    background: &mut impl Background,
 ) -> [Pair<S>; SIZE] {
     let lane = first / NOTES % (LANES / NOTES) * NOTES;
-    for (factors, &row) in table.group(first / LANES).iter().zip(rows) {
+    let (factors, rows) = (table.group(first / LANES).as_chunks::<2>(), rows[..table.columns].as_chunks::<2>());
+    for (factors, rows) in factors.0.iter().zip(rows.0) {
+        background.work();
+        for column in 0..2 {
+            for note in 0..SIZE {
+                sums[note] = rows[column].weight.get().times_plus(factors[column][lane + note], sums[note]);
+            }
+        }
+    }
+    if let ([factors], [row]) = (factors.1, rows.1) {
         for note in 0..SIZE {
-            sums[note] = row.times_plus(factors[lane + note], sums[note]);
+            sums[note] = row.weight.get().times_plus(factors[lane + note], sums[note]);
         }
     }
     sums
 }
 
-/// For each column from `first`, Σ `table[note, column] · rows[note]`.
+/// For each column from `first`, Σ `table[note, column] · by_note[note]`.
 #[inline(always)]
 pub fn over_notes<S: Simd, const SIZE: usize>(
     simd: S,
-    table: &PerNote,
+    table: Table,
     first: usize,
-    rows: &[Pair<S>],
+    by_note: &[Pair<S>],
+    background: &mut impl Background,
 ) -> [Pair<S>; SIZE] {
-    let mut sums = [Pair::zero(simd); SIZE];
-    for (group, rows) in rows.chunks(LANES).enumerate() {
-        let factors = tile::<_, SIZE>(table.group(group), first);
-        for (lane, &row) in (0..LANES).zip(rows) {
-            for column in 0..SIZE {
-                sums[column] = row.times_plus(factors[column][lane], sums[column]);
+    // A narrow tile sums even and odd notes apart, or each multiply-add would wait for the one before.
+    let odd = usize::from(SIZE <= 2);
+    let mut sums = [[Pair::zero(simd); SIZE]; 2];
+    let mut start = first;
+    for group in by_note.chunks(LANES) {
+        let factors = tile::<_, SIZE>(table.lanes, start);
+        let (twos, last) = group.as_chunks::<2>();
+        for (index, two) in twos.iter().enumerate() {
+            background.work();
+            let lane = index * 2;
+            for note in 0..2 {
+                for column in 0..SIZE {
+                    sums[note * odd][column] =
+                        two[note].times_plus(factors[column][lane + note], sums[note * odd][column]);
+                }
             }
         }
+        if let [last] = last {
+            for column in 0..SIZE {
+                sums[0][column] = last.times_plus(factors[column][group.len() - 1], sums[0][column]);
+            }
+        }
+        start += table.columns;
+    }
+    let [mut sums, odd_sums] = sums;
+    for column in 0..SIZE * odd {
+        sums[column] = sums[column].plus(odd_sums[column]);
     }
     sums
 }
@@ -85,9 +145,8 @@ pub fn over_notes<S: Simd, const SIZE: usize>(
 pub struct Slots([f32; 16]);
 
 /// Rows that lie `stride` apart from one block of units to the next.
-#[derive(Clone, Copy)]
-pub struct Blocks<'a, S: Simd> {
-    pub rows: &'a [Pair<S>],
+pub struct Blocks<'a, T> {
+    pub rows: &'a [T],
     pub stride: usize,
     pub first: usize,
 }
@@ -97,8 +156,8 @@ pub struct Blocks<'a, S: Simd> {
 pub fn over_units<S: Simd, const OUTPUTS: usize, const SIZE: usize>(
     simd: S,
     blocks: usize,
-    weights: Blocks<S>,
-    activations: Blocks<S>,
+    weights: &Blocks<Row<S>>,
+    activations: &Blocks<Pair<S>>,
     slots: &mut [[Slots; LANES]; OUTPUTS],
 ) {
     let (width, lane) = (S::f32s::LEN, activations.first / NOTES % (LANES / NOTES) * NOTES);
@@ -111,12 +170,14 @@ pub fn over_units<S: Simd, const OUTPUTS: usize, const SIZE: usize>(
             let activations = tile::<_, SIZE>(activations.rows, block * activations.stride + activations.first);
             for note in 0..SIZE {
                 for output in 0..OUTPUTS {
-                    sums[output][note] = activations[note].0.mul_add_precise(weights[output].0, sums[output][note]);
+                    sums[output][note] =
+                        mul_add::<S>(activations[note].0, weights[output].weight.get().0, sums[output][note]);
                 }
             }
             for note in 0..SIZE {
                 for output in 0..OUTPUTS {
-                    sums[output][note] = activations[note].1.mul_add_precise(weights[output].1, sums[output][note]);
+                    sums[output][note] =
+                        mul_add::<S>(activations[note].1, weights[output].weight.get().1, sums[output][note]);
                 }
             }
             block += parts;
@@ -137,16 +198,24 @@ pub fn total<S: Simd>(simd: S, slots: &[Slots; LANES]) -> f32x8<S> {
         *sum = f32x8::from_slice(simd, &slots[..LANES]) + f32x8::from_slice(simd, &slots[LANES..]);
     }
     let [a, b, c, d, e, f, g, h] = sums;
-    let (low, high) = (
-        neighbours(neighbours(a, b), neighbours(c, d)).split(),
-        neighbours(neighbours(e, f), neighbours(g, h)).split(),
-    );
-    (low.0 + low.1).combine(high.0 + high.1)
+    let (low, high) = (fold_twos(fold_ones(a, b), fold_ones(c, d)), fold_twos(fold_ones(e, f), fold_ones(g, h)));
+    blend(0b1111_0000, low, high) + low.slide::<4>(high)
 }
 
-/// Adds neighbouring lanes, moving none between a vector's halves, which is slow.
+/// `[a, a, a, a]` and `[b, b, b, b]` to `[a, b, a, b]`, in each half.
 #[inline(always)]
-fn neighbours<S: Simd>(a: f32x8<S>, b: f32x8<S>) -> f32x8<S> {
-    f32x8::simd_from(a.simd, [a[0], a[2], b[0], b[2], a[4], a[6], b[4], b[6]])
-        + f32x8::simd_from(a.simd, [a[1], a[3], b[1], b[3], a[5], a[7], b[5], b[7]])
+fn fold_ones<S: Simd>(a: f32x8<S>, b: f32x8<S>) -> f32x8<S> {
+    let others = blend(0b0101_0101, a, b);
+    blend(0b1010_1010, a, b) + others.slide_within_blocks::<1>(others)
+}
+
+/// `[a, b, a, b]` and `[c, d, c, d]` to `[a, b, c, d]`, in each half.
+#[inline(always)]
+fn fold_twos<S: Simd>(ab: f32x8<S>, cd: f32x8<S>) -> f32x8<S> {
+    blend(0b1100_1100, ab, cd) + ab.slide_within_blocks::<2>(cd)
+}
+
+#[inline(always)]
+fn blend<S: Simd>(lanes_of_second: u64, first: f32x8<S>, second: f32x8<S>) -> f32x8<S> {
+    mask32x8::from_bitmask(first.simd, lanes_of_second).select(second, first)
 }

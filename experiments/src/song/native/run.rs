@@ -58,7 +58,9 @@ pub fn train<S: Simd>(
 impl<S: Simd> Run<S> {
     pub fn new(simd: S, parameters: &Parameters, seed: u64) -> Self {
         let environment = Environment::new(simd.level(), parameters, seed);
-        Self { simd, environment, learner: Ppo::new(simd, parameters, seed), record: Record::new(parameters) }
+        let mut learner = Ppo::new(simd, parameters, seed);
+        learner.observe(environment.state());
+        Self { simd, environment, learner, record: Record::new(parameters) }
     }
 
     /// Sings at most this many episodes, and returns whether any remain.
@@ -77,20 +79,19 @@ impl<S: Simd> Run<S> {
 
     #[inline(always)]
     fn episode(&mut self, phase: Phase) {
-        let state = self.environment.begin(self.record.finished());
-        let output = self.learner.act(state);
-        let episode = self.environment.sing(output, phase);
-        self.record.add(episode);
-        if phase == Phase::Training {
-            self.learner.learn(episode);
-            for network in [&mut self.learner.actor, &mut self.learner.critic] {
-                if self.record.phase() != Some(Phase::Training) {
-                    network.check_weights();
-                }
-                if network.overflowed() {
-                    self.record.diverge();
-                }
-            }
+        let Self { environment, learner, record, .. } = self;
+        environment.sing(learner.actor.outputs(), record.finished(), phase);
+        record.add(environment.episode());
+        match phase {
+            Phase::Training => learner.learn(environment.episode(), environment.state()),
+            Phase::Evaluation => learner.actor.forward(environment.state()),
+        }
+        if phase == Phase::Training && record.phase() == Some(Phase::Evaluation) {
+            learner.actor.check_weights();
+            learner.critic.check_weights();
+        }
+        if learner.actor.diverged() || learner.critic.diverged() {
+            record.diverge();
         }
     }
 
@@ -107,6 +108,7 @@ impl<S: Simd> Run<S> {
         self.environment.restore(tensors)?;
         self.learner.actor.restore(tensors)?;
         self.learner.critic.restore(tensors)?;
+        self.learner.observe(self.environment.state());
         self.record.restore(tensors)
     }
 }
