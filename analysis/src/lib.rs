@@ -1,43 +1,37 @@
-//! Statistics, tables, figures and the report for Syrinx's results.
+//! Statistics, tables, figures and the report for Syrinx's results, or any other tool's.
+//!
+//! [`data`] reads files, [`stats`] is arithmetic on slices, and [`commands`] joins them into a [`Table`].
+//! [`report`] carries out a sweep file's `[analysis]` and draws each [`figure`]. None of them knows an experiment.
 
-use std::ops::Range;
+pub mod commands;
+pub mod data;
+mod error;
+pub mod figure;
+mod plan;
+pub mod report;
+pub mod stats;
+pub mod table;
+mod words;
+
 use std::path::{Path, PathBuf};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    #[default]
-    Table,
-    Json,
-    Csv,
-    Markdown,
-    Latex,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0} is not available yet")]
-pub struct Error(&'static str);
-
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct PlanError {
-    pub message: String,
-    pub help: String,
-    pub span: Option<Range<usize>>,
-}
+pub use error::Error;
+pub use plan::{PlanError, check_plan};
+pub use table::{Format, Table};
 
 pub struct Written {
     pub page: PathBuf,
+    /// The report's comparisons, as text for a terminal.
     pub comparisons: String,
 }
 
-pub fn check_plan(_sweep_source: &str, _columns: &[&str]) -> Result<(), PlanError> {
-    Ok(())
+/// Writes `report.html` and `report/` in a results folder.
+pub fn write_report(results: &Path) -> Result<Written, Error> {
+    let report = report::Report::of(results, &data::Filters::default())?;
+    Ok(Written { page: report.write()?, comparisons: report.comparisons(Format::Table) })
 }
 
-pub fn write_report(_results: &Path) -> Result<Written, Error> {
-    Err(Error("the report"))
-}
-
-pub fn overview(_results: &Path, _format: Format) -> Result<String, Error> {
-    Err(Error("the overview"))
+/// A row per condition of a results folder. Quick enough to end every run: it reads no curves and resamples nothing.
+pub fn overview(results: &Path, format: Format) -> Result<String, Error> {
+    commands::Overview::of(&data::Dataset::results(results)?)?.render(format)
 }

@@ -1,0 +1,85 @@
+//! The numbers of one comparison.
+
+use super::{Compare, Precision, Test};
+use crate::error::{Error, Result};
+use crate::stats::cliff::{DeltaInterval, Dominance};
+use crate::stats::describe::{Moments, Statistic};
+use crate::stats::distributions::log_choose;
+use crate::stats::interval::{Estimator, Interval};
+use crate::stats::{Alternative, Bounds, Method, fisher, mann_whitney, sorted, t_test, wilcoxon};
+
+/// `None` is undefined for these data.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub sizes: [usize; 2],
+    pub means: [Option<f64>; 2],
+    pub method: Option<&'static str>,
+    pub statistic: Option<f64>,
+    pub df: Option<f64>,
+    pub p: Option<f64>,
+    /// The smallest p that any ordering of this many values could give.
+    pub least_p: f64,
+    pub delta: Option<(f64, Bounds)>,
+    pub median_difference: Option<(f64, Option<Bounds>)>,
+}
+
+impl Outcome {
+    /// `a` and `b` are pairs for a paired test, and sorted otherwise.
+    pub fn of(a: &[f64], b: &[f64], request: &Compare, precision: &Precision) -> Result<Self> {
+        let (test, alternative) = (request.test(), request.alternative);
+        let moments = [a, b].map(Moments::of);
+        let mut outcome =
+            Self { sizes: [a.len(), b.len()], means: moments.map(|it| it.map(|it| it.mean)), ..Self::default() };
+        let [Some(of_a), Some(of_b)] = moments else { return Ok(outcome) };
+
+        let sides = if alternative == Alternative::TwoSided { 2.0 } else { 1.0 };
+        let one_split = || (-log_choose(a.len() + b.len(), a.len())).exp();
+        match test {
+            Test::MannWhitney | Test::Wilcoxon => {
+                let (run, one_arrangement): (fn(_, _, _) -> _, _) = match test {
+                    Test::Wilcoxon => (wilcoxon::test, 0.5f64.powi(a.len() as i32)),
+                    _ => (mann_whitney::test, one_split()),
+                };
+                let ranked = run(a, b, request.method).map_err(|limit| {
+                    Error::input(limit.to_string(), "use `--method asymptotic`, which is accurate at this size")
+                })?;
+                outcome.method = Some(if ranked.method == Method::Exact { "exact" } else { "asymptotic" });
+                (outcome.statistic, outcome.p) = (Some(ranked.statistic), Some(ranked.tails.p(alternative)));
+                outcome.least_p = (sides * one_arrangement).min(ranked.tails.p(alternative));
+            }
+            Test::Fisher => {
+                let yes = |values: &[f64]| values.iter().filter(|&&value| value == 1.0).count();
+                let table @ [[yes_a, no_a], [yes_b, no_b]] = [a, b].map(|it| [yes(it), it.len() - yes(it)]);
+                outcome.method = Some("exact");
+                outcome.statistic = Some((yes_a * no_b) as f64 / (no_a * yes_b) as f64).filter(|odds| odds.is_finite());
+                outcome.p = Some(fisher::p(table, alternative));
+                outcome.least_p = one_split() * if a.len() == b.len() { sides } else { 1.0 };
+            }
+            Test::Student | Test::Welch | Test::PairedT => {
+                let found = match test {
+                    Test::Student => t_test::student(&of_a, &of_b),
+                    Test::Welch => t_test::welch(&of_a, &of_b),
+                    _ => t_test::paired(a, b),
+                };
+                outcome.method = Some("t-distribution");
+                (outcome.statistic, outcome.df) = found.map(|found| (found.t, found.df)).unzip();
+                outcome.p = found.map(|found| found.tails.p(alternative));
+            }
+        }
+
+        let (level, resampling) = (precision.level(), precision.resampling());
+        let dominance = Dominance::new(a, b, test.is_paired());
+        let bounds = match request.interval {
+            DeltaInterval::Score => dominance.score_bounds(level),
+            DeltaInterval::Percentile => dominance.percentile_bounds(level, resampling),
+        };
+        outcome.delta = Some((dominance.delta(), bounds));
+        if test.is_paired() {
+            let differences = sorted(&a.iter().zip(b).map(|(a, b)| a - b).collect::<Vec<_>>());
+            let estimator = Estimator { statistic: Statistic::Median, interval: Interval::Order, level, resampling };
+            outcome.median_difference =
+                Statistic::Median.of(&differences).map(|it| (it, estimator.bounds(&[&differences])[0]));
+        }
+        Ok(outcome)
+    }
+}

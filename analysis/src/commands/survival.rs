@@ -1,0 +1,202 @@
+//! `survival`: how long until an event, counting the runs that never had it.
+
+use serde::Deserialize;
+use syrinx_sweep::Value;
+use syrinx_sweep::format::Role;
+
+use super::cautions::{confounders, confounding};
+use super::{Grouped, Lacking, Measure, Precision, Scope, one_or_many};
+use crate::data::{Dataset, Row};
+use crate::error::{Error, Result};
+use crate::stats::describe::Moments;
+use crate::stats::distributions::t_critical;
+use crate::stats::sorted;
+use crate::stats::survival::{KaplanMeier, Observation, log_rank};
+use crate::table::{Style, Table, whole};
+use crate::words;
+
+/// The log-rank test's covariance has a cell for each pair of groups, updated at each event.
+const MOST_GROUPS_TESTED: usize = 200;
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Survival {
+    /// When the event happened, or with --event when the run was last seen
+    #[arg(long, value_name = "COL")]
+    pub time: String,
+    /// 1 or true if the event happened, 0 or false if the run ended first
+    #[arg(long, value_name = "COL")]
+    pub event: Option<String>,
+    /// How long a run with no time went on [default in a results folder: the run's length]
+    #[arg(long, value_name = "COL")]
+    pub censored_at: Option<String>,
+    /// The groups that the log-rank test compares (repeatable)
+    #[arg(long, value_name = "COL")]
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub by: Vec<String>,
+    /// A separate test and horizon for each value of this column (repeatable)
+    #[arg(long, value_name = "COL")]
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub within: Vec<String>,
+    /// Where the restricted mean stops [default: the longest time for which all the groups were followed]
+    #[arg(long, value_name = "H")]
+    pub horizon: Option<f64>,
+}
+
+pub(crate) const COLUMNS: [(&str, Style); 14] = [
+    ("n", Style::Number),
+    ("events", Style::Number),
+    ("horizon", Style::Number),
+    ("restricted_mean", Style::Estimate),
+    ("low", Style::Estimate),
+    ("high", Style::Estimate),
+    ("restricted_mean_se", Style::Hidden),
+    ("median", Style::Number),
+    ("mean_if_reached", Style::Number),
+    ("sd_if_reached", Style::Hidden),
+    ("log_rank_chi2", Style::Number),
+    ("log_rank_df", Style::Hidden),
+    ("log_rank_p", Style::PValue),
+    ("level", Style::Hidden),
+];
+
+/// The columns that say when, and whether, a run had the event.
+pub(crate) struct Clock<'a> {
+    data: &'a Dataset,
+    time: Measure<'a>,
+    event: Option<Measure<'a>>,
+    length: Option<Measure<'a>>,
+}
+
+impl Clock<'_> {
+    pub fn observe(&self, rows: &[Row]) -> Result<(Vec<Observation>, Lacking)> {
+        let mut lacking = Lacking { absent: self.data.absent(rows), ..Lacking::default() };
+        let mut observations = Vec::new();
+        let name = self.time.name();
+        for &row in self.data.finished(rows) {
+            let (time, reached) = match (self.time.raw(row), self.length) {
+                (None, Some(length)) => (length.raw(row), false),
+                (None, None) if self.event.is_none_or(|event| event.raw(row) == Some(0.0)) => {
+                    return Err(Error::input(
+                        format!("some rows have no `{name}`, and nothing says how long those runs went on"),
+                        "name the column with each run's length in `--censored-at`, or give every row a time and pass `--event`",
+                    ));
+                }
+                (time, _) => (time, true),
+            };
+            let Some(time) = lacking.admit(time) else { continue };
+            let Some(flag) = self.event.map_or(Some(1.0), |event| lacking.admit(event.raw(row))) else { continue };
+            if time < 0.0 {
+                return Err(Error::input(format!("`{name}` has the negative time {time}"), "times count from 0"));
+            }
+            if flag != 0.0 && flag != 1.0 {
+                return Err(Error::input(
+                    format!("the event column has {flag}"),
+                    "use 1 for an event and 0 for a censored run",
+                ));
+            }
+            observations.push(Observation { time, event: reached && flag == 1.0 });
+        }
+        Ok((observations, lacking))
+    }
+
+    /// The shortest run if lengths are known, which was fixed beforehand. Otherwise as far as every curve is known.
+    fn horizon(&self, groups: &[&[Row]], curves: &[KaplanMeier]) -> f64 {
+        let lengths = groups.iter().copied().flatten().filter_map(|&row| self.length?.finite(row));
+        let open = curves.iter().filter(|it| !it.is_complete() && it.followed_until > 0.0).map(|it| it.followed_until);
+        let longest = || curves.iter().map(|curve| curve.followed_until).fold(0.0, f64::max);
+        lengths.reduce(f64::min).or(open.reduce(f64::min)).unwrap_or_else(longest)
+    }
+}
+
+impl Survival {
+    pub fn check(&self) -> Result<()> {
+        match self.horizon.filter(|horizon| !(horizon.is_finite() && *horizon > 0.0)) {
+            Some(horizon) => Err(Error::input(format!("`horizon` is {horizon}"), "give a time above 0")),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn prepare<'a>(&self, data: &'a Dataset, scope: &Scope) -> Result<(Clock<'a>, Grouped<'a>)> {
+        self.check()?;
+        let time = Measure::of(data, &self.time)?;
+        let declared = if let Some(Role::Time { censored_at }) = &time.heading.role { Some(censored_at) } else { None };
+        let optional = |name: Option<&String>| name.map(|name| Measure::of(data, name)).transpose();
+        let (event, length) = (optional(self.event.as_ref())?, optional(self.censored_at.as_ref().or(declared))?);
+        let measured: Vec<&str> = [Some(time), event, length].iter().flatten().map(Measure::name).collect();
+        let grouped = scope.group(data, &[self.within.as_slice(), &self.by].concat(), &measured, "--within")?;
+        Ok((Clock { data, time, event, length }, grouped))
+    }
+
+    pub fn run(&self, data: &Dataset, scope: &Scope, precision: &Precision) -> Result<Table> {
+        precision.check()?;
+        let (clock, grouped) = self.prepare(data, scope)?;
+        let mut table = Table::new(&grouped.names(), &[COLUMNS.as_slice(), &Lacking::COLUMNS].concat());
+        let (mut notes, mut all_lacking, mut extended) = (Vec::new(), Lacking::default(), 0);
+        let mut critical = std::collections::BTreeMap::new();
+        for groups in grouped.families(self.within.len()) {
+            let observed = groups.iter().map(|rows| clock.observe(rows)).collect::<Result<Vec<_>>>()?;
+            let observations: Vec<&[Observation]> = observed.iter().map(|(runs, _)| runs.as_slice()).collect();
+            let curves: Vec<KaplanMeier> = observations.iter().map(|runs| KaplanMeier::of(runs)).collect();
+            let horizon = self.horizon.unwrap_or_else(|| clock.horizon(&groups, &curves));
+            let test = if groups.len() <= MOST_GROUPS_TESTED { log_rank(&observations) } else { None };
+            if groups.len() > MOST_GROUPS_TESTED {
+                notes.push(format!("The log-rank test is left out where there are over {MOST_GROUPS_TESTED} groups."));
+            }
+            for ((rows, (runs, lacking)), curve) in groups.iter().zip(&observed).zip(&curves) {
+                let n = runs.len();
+                let times = sorted(&runs.iter().filter(|run| run.event).map(|run| run.time).collect::<Vec<_>>());
+                let (mean, error) = (n > 0).then(|| curve.restricted_mean(horizon)).unzip();
+                // Scaled so that with no censoring it is Student's interval. With no events it would claim certainty.
+                let margin = error.filter(|&error| n > 1 && error > 0.0).map(|error| {
+                    let t = critical
+                        .entry(n)
+                        .or_insert_with(|| t_critical((1.0 - precision.level()) / 2.0, n as f64 - 1.0));
+                    *t * error * (n as f64 / (n as f64 - 1.0)).sqrt()
+                });
+                let end = |side: f64| Some((mean? + side * margin?).clamp(0.0, horizon));
+                let reached = Moments::of(&times);
+
+                let mut row: Vec<Value> = grouped.keys.iter().map(|key| key.value(rows[0]).clone()).collect();
+                row.extend([whole(n), whole(times.len()), horizon.into()]);
+                row.extend([mean, end(-1.0), end(1.0), error, curve.median()].map(Value::from));
+                row.extend([reached.map(|it| it.mean), reached.and_then(|it| it.sd())].map(Value::from));
+                row.extend([
+                    test.map(|it| it.chi2).into(),
+                    test.map(|it| it.df as i64).into(),
+                    test.map(|it| it.p).into(),
+                ]);
+                row.push(precision.level().into());
+                table.rows.push(row.into_iter().chain(lacking.cells()).collect());
+                all_lacking = all_lacking + *lacking;
+                extended += usize::from(n > 0 && !curve.is_complete() && curve.followed_until < horizon);
+            }
+            let others = confounders(data, &grouped, &groups);
+            notes.extend(others.into_iter().map(|other| confounding(data, other, &grouped.keys, &groups)));
+        }
+        notes.dedup();
+        table.notes = grouped.notes.iter().cloned().chain(all_lacking.note(clock.time.name())).chain(notes).collect();
+        if extended > 0 {
+            let groups = words::count(extended, "group");
+            table
+                .notes
+                .push(format!("The horizon is past the last run of {groups}, whose curve is held flat from there."));
+        }
+        if self.by.is_empty() {
+            table.restyle(&["log_rank_chi2", "log_rank_p"], Style::Hidden);
+        }
+        table.caption = format!(
+            "{}{}: Kaplan-Meier mean up to the horizon, with its {} interval (Greenwood's variance), and median{}. \
+             mean_if_reached averages only the runs that had the event, which flatters a group where many did not.",
+            clock.time.name(),
+            scope.clause(),
+            words::percent(precision.level()),
+            if self.by.is_empty() {
+                String::new()
+            } else {
+                format!("; log-rank test across {}", words::list(&self.by))
+            },
+        );
+        Ok(table)
+    }
+}

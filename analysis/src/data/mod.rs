@@ -1,0 +1,21 @@
+//! Reading results: files become a [`Dataset`], whose columns are loaded as they are asked for.
+
+mod csv;
+pub mod curves;
+mod dataset;
+mod factor;
+mod filter;
+mod frame;
+mod groups;
+mod parquet;
+mod spelling;
+
+pub use dataset::{Absent, Dataset, Reading};
+pub use factor::Factor;
+pub use filter::Filters;
+pub use frame::{Frame, Heading};
+pub use groups::Groups;
+pub use spelling::DecimalMark;
+
+/// A position in a [`Frame`].
+pub type Row = u32;

@@ -1,0 +1,143 @@
+//! Bars with intervals, and the runs behind them.
+
+use serde::Deserialize;
+
+use super::Part;
+use super::series::{self, Series, spoken};
+use crate::commands::summary::describe_interval;
+use crate::commands::{Measure, Precision, Scope, Summary, one_or_many};
+use crate::data::Dataset;
+use crate::error::{Error, Result};
+use crate::figure::{Axis, Colour, Figure, Key, Mark, Panel};
+use crate::stats::describe::Statistic;
+use crate::stats::interval::Interval;
+use crate::table::number::label;
+use crate::words;
+
+const MOST_BARS_ACROSS: usize = 48;
+/// More dots would hide the bar, and swell the page.
+const MOST_DOTS: usize = 30;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bars {
+    /// Several stand side by side, each in its colour.
+    #[serde(deserialize_with = "one_or_many")]
+    pub metric: Vec<String>,
+    /// With one metric, the second of two columns gives the colours.
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub by: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub within: Vec<String>,
+    #[serde(default)]
+    pub statistic: Statistic,
+    pub interval: Option<Interval>,
+    pub reference: Option<String>,
+    pub x_label: Option<String>,
+    pub y_label: Option<String>,
+}
+
+impl Bars {
+    fn summary(&self) -> Summary {
+        Summary { statistic: self.statistic, interval: self.interval, ..Summary::default() }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        match self.metric.len() {
+            1..=Colour::DISTINCT_COUNT => self.summary().check(),
+            other => Err(Error::input(format!("`metric` names {other} columns"), "name from 1 to 8")),
+        }
+    }
+
+    pub fn draw(&self, data: &Dataset, scope: &Scope, precision: &Precision) -> Result<Part> {
+        let measures = self.metric.iter().map(|name| Measure::of(data, name)).collect::<Result<Vec<_>>>()?;
+        let grouped = scope.group(data, &[self.within.as_slice(), &self.by].concat(), &[], "within")?;
+        let by = &grouped.keys[self.within.len()..];
+        let (along, coloured) = by.split_at(by.len() - usize::from(measures.len() == 1 && by.len() > 1));
+        let hues = Series::of(&grouped, coloured, series::MOST_SERIES)?;
+        let slots = hues.examples.len() * measures.len();
+        let places = Series::of(&grouped, along, MOST_BARS_ACROSS / slots)?;
+        let labels = places
+            .examples
+            .iter()
+            .map(|&row| along.iter().map(|key| label(key.value(row))).collect::<Vec<_>>().join(", "));
+        let axis = Axis::Categories(labels.collect());
+
+        let mut notes = grouped.notes.clone();
+        let mut estimators = Vec::new();
+        for measure in &measures {
+            measure.guard_censoring(&grouped.rows, false)?;
+            notes.extend(measure.sample(&grouped.rows).lacking.note(measure.name()));
+            estimators.push(self.summary().estimator(measure, &grouped.rows, precision)?);
+        }
+        notes.dedup();
+
+        let y_label = self
+            .y_label
+            .clone()
+            .unwrap_or_else(|| if measures.len() == 1 { spoken(&self.metric[0]) } else { "value".into() });
+        let mut figure = Figure { y_label, shared_y: true, ..Figure::default() };
+        let (width, mut any_dots) = (0.8 / slots.max(if places.examples.len() < 3 { 2 } else { 1 }) as f64, false);
+        for (title, groups) in series::panels(&grouped, self.within.len())? {
+            let (mut marks, mut rules) = (Vec::new(), Vec::new());
+            for rows in groups {
+                let place = places.index(rows[0]) as f64;
+                for (index, (measure, estimator)) in measures.iter().zip(&estimators).enumerate() {
+                    let values = measure.sample(rows).values;
+                    let Some(y) = self.statistic.of(&values) else { continue };
+                    let colour =
+                        if measures.len() > 1 { Colour::series(index, measures.len()) } else { hues.look(rows[0]).0 };
+                    let x = place + ((index + hues.index(rows[0])) as f64 - (slots - 1) as f64 / 2.0) * width;
+                    marks.push(Mark::Bar { between: (x - 0.46 * width, x + 0.46 * width), y, colour });
+                    if values.len() <= MOST_DOTS {
+                        // Steps of the golden ratio spread neighbours in value apart, with no randomness.
+                        let spread = |(at, &value): (usize, &f64)| {
+                            (x + ((0.5 + at as f64 * 0.618).fract() - 0.5) * 0.6 * width, value)
+                        };
+                        marks.push(Mark::Dots {
+                            points: values.iter().enumerate().map(spread).collect(),
+                            colour: Colour::INK,
+                        });
+                        any_dots = true;
+                    }
+                    marks.extend(estimator.bounds(&[&values])[0].map(|it| Mark::Whisker {
+                        x,
+                        low: it.low,
+                        high: it.high,
+                    }));
+                }
+                rules.extend(series::references(data, self.reference.as_ref(), rows)?.into_iter().map(|y| (place, y)));
+            }
+            match rules.first() {
+                Some(&(_, y)) if rules.iter().all(|rule| rule.1 == y) => marks.push(Mark::Rule { y, between: None }),
+                _ => marks.extend(
+                    rules.iter().map(|&(place, y)| Mark::Rule { y, between: Some((place - 0.45, place + 0.45)) }),
+                ),
+            }
+            let x_label = self
+                .x_label
+                .clone()
+                .unwrap_or_else(|| along.iter().map(|key| spoken(&key.name)).collect::<Vec<_>>().join(", "));
+            figure.panels.push(Panel { title, x_label, x: axis.clone(), marks, ..Panel::default() });
+        }
+        for (index, name) in self.metric.iter().enumerate().filter(|_| measures.len() > 1) {
+            figure.legend.push((Key::Bar(Colour::series(index, measures.len())), spoken(name)));
+        }
+        for &row in hues.examples.iter().filter(|_| !coloured.is_empty()) {
+            figure.legend.push((Key::Bar(hues.look(row).0), hues.label(row)));
+        }
+        figure.legend.extend(self.reference.iter().map(|name| (Key::Rule, spoken(name))));
+
+        let mut intervals: Vec<String> = estimators.iter().map(describe_interval).collect();
+        intervals.dedup();
+        let caption = format!(
+            "The {} over seeds of {}{}, each with {}.{}",
+            words::spelling(self.statistic),
+            words::list(&self.metric),
+            scope.clause(),
+            intervals.join(" or "),
+            if any_dots { " Dots are single runs." } else { "" }
+        );
+        Ok(Part::of_figure(figure, caption, notes))
+    }
+}
