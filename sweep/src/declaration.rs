@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Parameter, Value, ValueType};
+use crate::{Parameter, Problem, Span, Value, ValueType};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Declaration {
@@ -17,8 +17,8 @@ pub struct Declaration {
     pub step: String,
     /// The float columns of `curves`.
     pub curves: Vec<Metric>,
-    /// Whether runs may report metrics beyond the declared ones.
-    pub discovers_metrics: bool,
+    /// Whether it runs the user's program, whose parameters come from the sweep file and whose metrics from its runs.
+    pub runs_program: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +59,26 @@ impl Metric {
 impl Declaration {
     pub fn position(&self, parameter: &str) -> Option<usize> {
         self.parameters.iter().position(|it| it.name == parameter)
+    }
+
+    /// The position of a parameter that the user named at `span`.
+    pub fn find(&self, name: &str, span: Span) -> Result<usize, Problem> {
+        if ["seed", "seeds"].contains(&name) {
+            return Err(Problem::at(
+                span,
+                "seeds are not a parameter",
+                "put `seeds = 10` at the top of the file, or use `--seeds`",
+            ));
+        }
+        let otherwise = match self.runs_program {
+            true => "give it a value under [params] or [grid]".to_owned(),
+            false => format!("`syrinx experiments {}` lists the parameters", self.name),
+        };
+        let is_settable = |it: &&str| !self.runs_program || *it != crate::program::COMMAND;
+        let known = || self.parameters.iter().map(|it| it.name.as_str()).filter(is_settable);
+        self.position(name)
+            .filter(|_| is_settable(&name))
+            .ok_or_else(|| Problem::unknown(span, "parameter", name, known(), &otherwise))
     }
 
     pub fn defaults(&self) -> Vec<Value> {

@@ -11,6 +11,7 @@ pub const FORMAT_VERSION: u32 = 1;
 
 pub const SWEEP_FILE: &str = "sweep.toml";
 pub const CONDITIONS_FILE: &str = "conditions.parquet";
+pub const MANIFEST_FILE: &str = "program.json";
 pub const EXHIBITS_FOLDER: &str = "exhibits";
 pub const REPORT_FILE: &str = "report.html";
 pub const REPORT_FOLDER: &str = "report";

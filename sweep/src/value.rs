@@ -27,6 +27,14 @@ pub enum Value {
 }
 
 impl Value {
+    /// From a command line: as TOML would read it, or else as text.
+    pub fn parse(text: &str) -> Self {
+        // TOML has no `.5`, but people type it.
+        let number = || text.parse().ok().filter(|_| text.contains('.')).map(Value::Float);
+        let toml = toml::de::ValueDeserializer::parse(text).and_then(Value::deserialize).ok();
+        toml.or_else(number).unwrap_or_else(|| text.into())
+    }
+
     pub fn value_type(&self) -> Option<ValueType> {
         match self {
             Value::Null => None,

@@ -1,0 +1,227 @@
+//! The sweep file: reading it, applying the command line to it, and writing it back as run.
+
+mod node;
+mod seeds;
+mod settings;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+pub use node::{Entries, Entry, Node};
+pub use seeds::Seeds;
+pub use settings::{Settings, parse_duration};
+
+use crate::{Declaration, Kind, Problem, Value};
+
+/// Room for a listed axis of a million values.
+const LARGEST_FILE: u64 = 32 << 20;
+
+type AnyTable = serde_json::Map<String, serde_json::Value>;
+
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "only its JSON Schema is used")]
+enum Either<A, B> {
+    A(A),
+    B(B),
+}
+
+/// A Syrinx sweep: an experiment, the conditions to try, and the seeds for each.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SweepFile {
+    /// A name from `syrinx experiments`; "command" sweeps your own program.
+    #[schemars(with = "String")]
+    pub experiment: Spanned<String>,
+    /// Your program and its arguments. `{name}` stands for a parameter and `{seed}` for the seed.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub command: Option<Spanned<Node>>,
+    /// Files and folders that the program needs, besides those that the command names.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub inputs: Option<Vec<Spanned<String>>>,
+    /// Files and folders whose changes do not matter, such as one that the program writes.
+    pub untracked: Option<Vec<String>>,
+    /// Start the program once for each slot, and feed it runs on its standard input.
+    #[schemars(with = "Option<bool>")]
+    pub persistent: Option<Spanned<bool>>,
+    /// Where the program runs, and what relative paths start from. The default is this file's folder.
+    pub folder: Option<PathBuf>,
+    /// A count from 0, or a list. The default is 1.
+    #[schemars(with = "Option<Either<u64, Vec<u64>>>")]
+    pub seeds: Option<Spanned<Node>>,
+    /// How often a failed run is tried again. The default is 1.
+    pub retries: Option<u32>,
+    /// An attempt that takes longer fails. Seconds, or text such as "2h 30m".
+    #[schemars(with = "Option<Either<f64, String>>")]
+    pub timeout: Option<Spanned<Node>>,
+    /// How often a built-in experiment saves its state. The default is 60 seconds.
+    #[schemars(with = "Option<Either<f64, String>>")]
+    pub checkpoint_every: Option<Spanned<Node>>,
+    /// Keep each run's final weights. The default depends on the experiment.
+    pub keep_weights: Option<bool>,
+    pub resources: Option<settings::Resources>,
+    /// Parameters that are the same for every run.
+    #[serde(default, skip_serializing_if = "Entries::is_empty")]
+    #[schemars(with = "AnyTable")]
+    pub params: Entries,
+    /// Axes, crossed. Each is a list, or a range such as { from = 1e-4, to = 1e-1, count = 4, scale = "log" }.
+    #[serde(default, skip_serializing_if = "Entries::is_empty")]
+    #[schemars(with = "AnyTable")]
+    pub grid: Entries,
+    /// The axes in each of these tables move together.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<AnyTable>")]
+    pub zip: Vec<Entries>,
+    /// Alternative sub-grids, each crossed with the rest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<AnyTable>")]
+    pub union: Vec<Entries>,
+    pub random: Option<Random>,
+    /// Conditions to leave out. A list matches any of its values.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<AnyTable>")]
+    pub exclude: Vec<Spanned<Entries>>,
+    #[serde(default, rename = "override", skip_serializing_if = "Vec::is_empty")]
+    pub overrides: Vec<Override>,
+    /// The comparisons and figures that the report carries out.
+    #[schemars(with = "Option<AnyTable>")]
+    pub analysis: Option<toml::Table>,
+    #[serde(skip)]
+    pub path: PathBuf,
+}
+
+/// Seeded random samples, crossed with the rest. More samples leave the earlier ones as they are.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Random {
+    #[schemars(with = "u64")]
+    pub samples: Spanned<u64>,
+    #[serde(default)]
+    pub seed: u64,
+    /// For each parameter a list to choose from, or a range such as { from = 1e-4, to = 1e-1, scale = "log" }.
+    #[schemars(with = "AnyTable")]
+    pub draw: Entries,
+}
+
+/// Other values for the conditions that match. Where several match, the last wins.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Override {
+    #[schemars(with = "AnyTable")]
+    pub when: Spanned<Entries>,
+    #[schemars(with = "AnyTable")]
+    pub set: Entries,
+}
+
+impl SweepFile {
+    pub fn read(path: &Path) -> Result<String, Problem> {
+        let mut text = String::new();
+        let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
+        match read {
+            Ok(length) if length as u64 <= LARGEST_FILE => Ok(text),
+            Ok(_) => Err(Problem::new(
+                format!("{} is larger than {} MiB", path.display(), LARGEST_FILE >> 20),
+                "write long axes as ranges, such as { from = 1, to = 1000 }",
+            )),
+            Err(error) => Err(Problem::new(
+                format!("cannot read the sweep file {}: {error}", path.display()),
+                "give the path of a TOML file saved as UTF-8; `syrinx init` writes one to start from",
+            )),
+        }
+    }
+
+    /// `path` is where the text came from: relative paths start from its folder.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, Problem> {
+        let mut file: Self = toml::from_str(text).map_err(|error| explain(&error))?;
+        let folder = path.parent().unwrap_or(path).join(file.folder.take().unwrap_or_default()).join(".");
+        file.folder = Some(std::path::absolute(&folder).unwrap_or(folder).components().collect());
+        file.path = path.to_owned();
+        Ok(file)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.as_deref().unwrap_or(Path::new("."))
+    }
+
+    /// Every table that gives parameters their values.
+    pub fn assignments(&self) -> impl Iterator<Item = &Entries> {
+        let varied = self.zip.iter().chain(&self.union).chain(self.random.iter().map(|it| &it.draw));
+        [&self.params, &self.grid].into_iter().chain(varied).chain(self.overrides.iter().map(|it| &it.set))
+    }
+
+    fn assignments_mut(&mut self) -> impl Iterator<Item = &mut Entries> {
+        let varied = self.zip.iter_mut().chain(&mut self.union).chain(self.random.iter_mut().map(|it| &mut it.draw));
+        let set = self.overrides.iter_mut().map(|it| &mut it.set);
+        [&mut self.params, &mut self.grid].into_iter().chain(varied).chain(set)
+    }
+
+    /// Whether the command has `{name}` although the file gives it no value, as when it must come from `--set`.
+    pub fn leaves_open(&self, name: &str) -> bool {
+        let Some(Node::List(arguments)) = self.command.as_ref().map(Spanned::get_ref) else { return false };
+        let texts =
+            arguments.iter().filter_map(|it| if let Node::One(value) = it.get_ref() { value.as_text() } else { None });
+        let is_used = texts.filter_map(crate::program::Template::parse).any(|it| it.names().any(|used| used == name));
+        is_used && name != "seed" && !self.assignments().flat_map(Entries::iter).any(|entry| entry.name() == name)
+    }
+
+    pub fn json_schema() -> schemars::Schema {
+        schemars::schema_for!(SweepFile)
+    }
+
+    pub fn set_seeds(&mut self, count: u32) {
+        self.seeds = Some(Spanned::new(0..0, Node::One(i64::from(count).into())));
+    }
+
+    /// Fixes a parameter for every run, over whatever the file says about it.
+    pub fn fix(&mut self, name: &str, value: Value) {
+        for entries in self.assignments_mut() {
+            entries.0.retain(|entry| entry.name() != name);
+        }
+        self.zip.retain(|entries| !entries.is_empty());
+        self.overrides.retain(|it| !it.set.is_empty());
+        self.random.take_if(|random| random.draw.is_empty());
+        let (name, node) = (Spanned::new(0..0, name.to_owned()), Spanned::new(0..0, Node::One(value)));
+        self.params.0.push(Entry { name, node });
+    }
+
+    /// As TOML that means the same from any folder.
+    pub(crate) fn as_run(&self, declaration: &Declaration) -> String {
+        let mut file = self.clone();
+        let is_file = |name: &str| declaration.parameters.iter().any(|it| it.name == name && it.kind == Kind::File);
+        let names_files = self.assignments().flat_map(Entries::iter).any(|entry| is_file(entry.name()));
+        if !names_files && file.command.is_none() {
+            file.folder = None;
+        }
+        toml::to_string(&file).unwrap_or_else(|error| format!("# This sweep cannot be written as TOML: {error}\n"))
+    }
+}
+
+fn explain(error: &toml::de::Error) -> Problem {
+    let (span, message) = (error.span().unwrap_or_default(), error.message());
+    // Serde names the unknown key and then the known ones, each in backticks.
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted.next() {
+        Some(key) if message.starts_with("unknown field") => {
+            let known: Vec<_> = quoted.collect();
+            let otherwise = format!("the keys here are {}; parameters go under [params] or [grid]", known.join(", "));
+            Problem::unknown(span, "key", key, known, &otherwise)
+        }
+        Some(key) if message.starts_with("missing field") => {
+            let help = if key == "experiment" {
+                "start the file with a line such as: experiment = \"song\""
+            } else {
+                "add it"
+            };
+            Problem::at(span, format!("`{key}` is missing"), help)
+        }
+        _ => Problem::at(
+            span.start..span.end.max(span.start + 1),
+            message,
+            "a sweep file is TOML: text needs straight quotes, decimals a point, and list items commas between them",
+        ),
+    }
+}

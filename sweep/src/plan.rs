@@ -1,0 +1,219 @@
+//! A validated sweep: its runs, numbered longest first.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crate::grid::Grid;
+use crate::program::Program;
+use crate::{ConditionId, Declaration, Demand, Identity, Invalid, Point, Problem, Seeds, Settings, SweepFile, Value};
+
+pub const MOST_RUNS: u64 = 20_000_000;
+
+/// A run's place in a [`Plan`]: its condition's place times the number of seeds, plus its seed's.
+pub type RunNumber = u32;
+
+pub type Assess<'a> = &'a dyn Fn(&[Value]) -> Result<Demand, Invalid>;
+
+/// All that is held for a condition. Its values are worked out again when they are needed.
+#[derive(Clone, Copy, Debug)]
+pub struct Planned {
+    pub id: ConditionId,
+    position: u32,
+    pub seconds: f32,
+    pub together: u32,
+    /// Its place in [`Plan::engines`].
+    pub engine: u8,
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    pub declaration: Declaration,
+    pub identity: Identity,
+    pub seeds: Seeds,
+    pub settings: Settings,
+    pub engines: Vec<&'static str>,
+    pub conditions: Vec<Planned>,
+    pub program: Option<Program>,
+    /// The sweep file with the command line applied.
+    pub as_run: String,
+    grid: Grid,
+    /// Places in `conditions`, sorted by id.
+    by_id: Vec<u32>,
+}
+
+/// A stored condition that the sweep no longer gives, although it is at a place on the sweep's axes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stale {
+    pub parameter: String,
+    pub stored: Value,
+    pub planned: Value,
+}
+
+impl Plan {
+    /// Refuses what is wrong with a file as it is written, before the command line hides it or makes its rules idle.
+    pub fn check_written(file: &SweepFile, declaration: &Declaration) -> Result<(), Problem> {
+        file.seeds.as_ref().map(Seeds::parse).transpose()?;
+        let grid = Grid::new(file, declaration)?;
+        within_limit(grid.size(), 1)?;
+        grid.idle_rules().into_iter().next().map_or(Ok(()), |span| {
+            let help = "a rule needs a condition that has all of these values: correct them, or remove the rule";
+            Err(Problem::at(span, "this rule matches no condition", help))
+        })
+    }
+
+    pub fn new(file: &SweepFile, declaration: Declaration, assess: Assess) -> Result<Self, Problem> {
+        let seeds = file.seeds.as_ref().map_or(Ok(Seeds::Count(1)), Seeds::parse)?;
+        let settings = Settings::parse(file)?;
+        let grid = Grid::new(file, &declaration)?;
+        within_limit(grid.size(), seeds.count())?;
+
+        let identity = Identity::new(&declaration);
+        let (mut conditions, mut engines, mut values) = (Vec::new(), Vec::new(), Vec::new());
+        for position in 0..grid.size() {
+            if !grid.resolve(&declaration, position, &mut values) {
+                continue;
+            }
+            let demand = assess(&values).map_err(|invalid| {
+                let positions = invalid.parameters.iter().filter_map(|name| declaration.position(name));
+                let span = positions.filter_map(|parameter| grid.origin(position, parameter)).next();
+                Problem::at(span.unwrap_or_default(), invalid.problem, invalid.remedy)
+            })?;
+            let engine = engines.iter().position(|it| *it == demand.engine).unwrap_or_else(|| {
+                engines.push(demand.engine);
+                engines.len() - 1
+            });
+            let (id, position, seconds) = (identity.of(&values), position as u32, demand.seconds as f32);
+            conditions.push(Planned { id, position, seconds, together: demand.together.max(1), engine: engine as u8 });
+        }
+        if conditions.is_empty() {
+            let span = file.exclude.first().map(|rule| rule.get_ref().span()).unwrap_or_default();
+            return Err(Problem::at(
+                span,
+                "every condition is excluded",
+                "loosen an [[exclude]], or choose other values",
+            ));
+        }
+        // Sub-grids may overlap, and an axis may not apply to some conditions: each is still run once.
+        conditions.sort_unstable_by_key(|it| (it.id, it.position));
+        conditions.dedup_by_key(|it| it.id);
+        let mut order: Vec<(f32, u32, u32)> =
+            (0..).zip(&conditions).map(|(rank, it)| (it.seconds, it.position, rank)).collect();
+        order.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        let mut by_id = vec![0; order.len()];
+        for (place, (.., rank)) in (0..).zip(&order) {
+            by_id[*rank as usize] = place;
+        }
+        let conditions = order.iter().map(|(.., rank)| conditions[*rank as usize]).collect();
+
+        let mut kept = file.clone();
+        let idle = grid.idle_rules();
+        kept.exclude.retain(|rule| !idle.contains(&rule.get_ref().span()));
+        kept.overrides.retain(|rule| !idle.contains(&rule.when.get_ref().span()));
+        let as_run = kept.as_run(&declaration);
+        Ok(Self { declaration, identity, seeds, settings, engines, conditions, program: None, as_run, grid, by_id })
+    }
+
+    pub fn seeds_each(&self) -> u32 {
+        self.seeds.count() as u32
+    }
+
+    pub fn runs(&self) -> u32 {
+        self.conditions.len() as u32 * self.seeds_each()
+    }
+
+    /// The place of a run's condition in `conditions`.
+    pub fn condition_of(&self, run: RunNumber) -> usize {
+        (run / self.seeds_each()) as usize
+    }
+
+    pub fn point(&self, run: RunNumber) -> Point {
+        Point { condition: self.conditions[self.condition_of(run)].id, seed: self.seeds.nth(run % self.seeds_each()) }
+    }
+
+    pub fn locate_condition(&self, id: ConditionId) -> Option<usize> {
+        let rank = self.by_id.binary_search_by_key(&id, |&place| self.conditions[place as usize].id).ok()?;
+        Some(self.by_id[rank] as usize)
+    }
+
+    pub fn locate(&self, point: Point) -> Option<RunNumber> {
+        Some(self.locate_condition(point.condition)? as u32 * self.seeds_each() + self.seeds.position(point.seed)?)
+    }
+
+    pub fn values(&self, condition: usize) -> Vec<Value> {
+        let mut values = Vec::new();
+        self.grid.resolve(&self.declaration, self.conditions[condition].position.into(), &mut values);
+        values
+    }
+
+    /// Places in `conditions`, in the order of the file.
+    pub fn in_file_order(&self) -> Vec<usize> {
+        let mut places: Vec<usize> = (0..self.conditions.len()).collect();
+        places.sort_unstable_by_key(|&place| self.conditions[place].position);
+        places
+    }
+
+    /// Places in the declaration of the parameters that are on an axis or overridden.
+    pub fn varied(&self) -> Vec<usize> {
+        self.grid.varied()
+    }
+
+    /// A run for people, such as `T=8 K=2 seed=3`.
+    pub fn label(&self, run: RunNumber) -> String {
+        let values = self.values(self.condition_of(run));
+        let varied = self.varied().into_iter().filter(|&it| values[it] != Value::Null);
+        let words: String =
+            varied.map(|it| format!("{}={} ", self.declaration.parameters[it].name, values[it])).collect();
+        format!("{words}seed={}", self.point(run).seed)
+    }
+
+    /// The files that parameters name, by digest.
+    pub fn files(&self) -> &BTreeMap<String, PathBuf> {
+        &self.grid.files
+    }
+
+    /// Where a parameter's or the program's file with this digest is.
+    pub fn file(&self, digest: &str) -> Option<PathBuf> {
+        let of_program = |program: &Program| {
+            program
+                .manifest
+                .files
+                .iter()
+                .find(|(_, file)| file.digest == digest)
+                .map(|(name, _)| program.folder.join(name))
+        };
+        self.grid.files.get(digest).cloned().or_else(|| of_program(self.program.as_ref()?))
+    }
+
+    /// The digest of the user's program; empty for a built-in experiment.
+    pub fn code(&self) -> &str {
+        self.program.as_ref().map_or("", |program| &program.code)
+    }
+
+    /// Whether a stored condition outside the plan could be mistaken for one inside it by someone who groups by the
+    /// axes. One that only has a value that an axis has lost cannot.
+    pub fn staleness(&self, stored: &[Value]) -> Option<Stale> {
+        let id = self.identity.of(stored);
+        let projections = self.grid.project(&self.declaration, stored);
+        if projections.iter().any(|values| self.identity.of(values) == id) {
+            return None;
+        }
+        let differences =
+            |values: &Vec<Value>| (0..stored.len()).filter(|&it| values[it] != stored[it]).collect::<Vec<_>>();
+        let closest = projections.iter().min_by_key(|values| differences(values).len())?;
+        let position = *differences(closest).first()?;
+        let parameter = self.declaration.parameters[position].name.clone();
+        Some(Stale { parameter, stored: stored[position].clone(), planned: closest[position].clone() })
+    }
+}
+
+fn within_limit(conditions: u64, seeds: u64) -> Result<(), Problem> {
+    if conditions.saturating_mul(seeds) <= MOST_RUNS {
+        return Ok(());
+    }
+    Err(Problem::new(
+        format!(
+            "{conditions} conditions with {seeds} seeds each are more than the {MOST_RUNS} runs that a sweep may have"
+        ),
+        "use fewer values or seeds, sample with [random], or split the sweep over several folders",
+    ))
+}
