@@ -1,1 +1,16 @@
+//! The coordinator: a pure scheduler, and around it the gRPC service and the one writer of results.
 
+mod hub;
+mod network;
+mod run;
+pub mod scheduler;
+mod service;
+pub mod status;
+pub mod store;
+
+pub use network::{Listen, Listener};
+pub use run::{Coordinator, Ending};
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

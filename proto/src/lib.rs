@@ -1,1 +1,41 @@
+//! The protocol between a coordinator and its workers, and the file that tells a worker how to join.
 
+mod join;
+
+use std::io::{self, Read};
+
+pub use join::{JoinFile, SERVER_NAME, write_secret};
+
+include!(concat!(env!("OUT_DIR"), "/syrinx.v1.rs"));
+
+/// Raised by any change after which an older worker and a newer coordinator would misunderstand each other.
+pub const PROTOCOL: u32 = 1;
+
+/// For gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// Above gRPC's default of 4 MiB: a hello lists the runs of every slot, and a delivery the logs of its failures.
+pub const LARGEST_MESSAGE: usize = 64 << 20;
+
+/// Content of any size, in messages small enough not to hold up a heartbeat on the same connection.
+pub fn chunks(mut content: impl Read) -> impl Iterator<Item = io::Result<Chunk>> {
+    std::iter::from_fn(move || {
+        let mut data = Vec::new();
+        match content.by_ref().take(256 << 10).read_to_end(&mut data) {
+            Ok(0) => None,
+            read => Some(read.map(|_| Chunk { data: data.into() })),
+        }
+    })
+}
+
+impl From<worker_message::Kind> for WorkerMessage {
+    fn from(kind: worker_message::Kind) -> Self {
+        Self { kind: Some(kind) }
+    }
+}
+
+impl From<coordinator_message::Kind> for CoordinatorMessage {
+    fn from(kind: coordinator_message::Kind) -> Self {
+        Self { kind: Some(kind) }
+    }
+}

@@ -1,0 +1,120 @@
+//! Shards and checkpoints coming in, and checkpoints and inputs going out, in chunks.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use anyhow::Result;
+use roaring::RoaringBitmap;
+use syrinx_proto::upload::Kind;
+use syrinx_proto::{Chunk, FetchRequest, Upload, fetch_request};
+use syrinx_sweep::digest;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Status, Streaming};
+
+use super::{Answers, Service, locate};
+use crate::hub::Hub;
+use crate::scheduler::{Event, Fault};
+use crate::store::{Draft, Rejection};
+
+/// Runs to its end even if the caller hangs up. An error of the store stops the sweep, and the worker keeps its data.
+async fn with_store<T: Send + 'static>(
+    hub: &Arc<Hub>,
+    work: impl FnOnce(&Hub) -> Result<T> + Send + 'static,
+) -> Result<T, Status> {
+    let hub = hub.clone();
+    let done = tokio::task::spawn_blocking(move || {
+        work(&hub).map_err(|error| {
+            error.downcast::<Status>().unwrap_or_else(|error| {
+                hub.fail(error);
+                Status::unavailable("the coordinator cannot use its results folder")
+            })
+        })
+    });
+    done.await.map_err(|error| Status::internal(error.to_string()))?
+}
+
+async fn header(uploads: &mut Streaming<Upload>) -> Result<Option<Kind>, Status> {
+    Ok(uploads.message().await?.and_then(|upload| upload.kind))
+}
+
+async fn receive(hub: &Arc<Hub>, mut uploads: Streaming<Upload>, expected: String) -> Result<Draft, Status> {
+    let mut draft = with_store(hub, |hub| Ok(Draft::new(&hub.store.folder)?)).await?;
+    while let Some(Upload { kind: Some(Kind::Chunk(Chunk { data })) }) = uploads.message().await? {
+        draft = with_store(hub, move |_| Ok(draft.write_all(&data).map(|()| draft)?)).await?;
+    }
+    with_store(hub, move |_| match digest(fs_err::File::open(draft.path())?)? == expected {
+        true => Ok(draft),
+        false => Err(Status::data_loss("the upload was cut short or changed on its way").into()),
+    })
+    .await
+}
+
+pub async fn deliver(service: &Service, mut uploads: Streaming<Upload>) -> Result<(), Status> {
+    let Some(Kind::Delivery(delivery)) = header(&mut uploads).await? else {
+        return Err(Status::invalid_argument("a delivery starts with its header"));
+    };
+    let shard = match delivery.digest.is_empty() {
+        true => None,
+        false => Some(receive(&service.hub, uploads, delivery.digest.clone()).await?),
+    };
+    let permit = service.checking.clone().acquire_owned().await;
+    with_store(&service.hub, move |hub| {
+        let (lease, _permit) = (delivery.lease, permit);
+        let finished = match shard.map_or(Ok(RoaringBitmap::new()), |shard| hub.store.accept(shard, &delivery.digest)) {
+            Ok(finished) => finished,
+            Err(error) => {
+                let Rejection(reason) = error.downcast()?;
+                hub.step(Event::Rejected { lease, reason: reason.clone() });
+                return Err(Status::invalid_argument(reason).into());
+            }
+        };
+        let fault =
+            |it: syrinx_proto::Failure| Some((locate(&hub.plan, &it.run?)?, Fault { error: it.error, log: it.log }));
+        let failed = delivery.failures.into_iter().filter_map(fault).collect();
+        hub.step(Event::Delivered { lease, finished, failed, seconds: delivery.seconds });
+        hub.record_failures()
+    })
+    .await
+}
+
+pub async fn save_checkpoint(hub: &Arc<Hub>, mut uploads: Streaming<Upload>) -> Result<(), Status> {
+    let Some(Kind::Checkpoint(checkpoint)) = header(&mut uploads).await? else {
+        return Err(Status::invalid_argument("a checkpoint starts with its header"));
+    };
+    let draft = receive(hub, uploads, checkpoint.digest.clone()).await?;
+    with_store(hub, move |hub| {
+        let run = checkpoint.run.and_then(|run| locate(&hub.plan, &run));
+        // A worker that has lost the run must not overwrite its successor's progress.
+        if let Some(run) = run.filter(|run| hub.state().scheduler.holds(checkpoint.lease, *run)) {
+            hub.store.checkpoints.save(hub.plan.point(run).id(), draft, &checkpoint.digest)?;
+            hub.step(Event::Checkpointed { run });
+        }
+        Ok(())
+    })
+    .await
+}
+
+pub async fn fetch(hub: &Arc<Hub>, request: FetchRequest) -> Result<Answers<Chunk>, Status> {
+    let file = with_store(hub, move |hub| {
+        Ok(match request.kind {
+            Some(fetch_request::Kind::Checkpoint(run)) => match locate(&hub.plan, &run) {
+                Some(run) => hub.store.checkpoints.read(hub.plan.point(run).id())?,
+                None => None,
+            },
+            Some(fetch_request::Kind::Input(digest)) => {
+                let opened = hub.plan.file(&digest).map(fs_err::File::open).transpose();
+                opened.map_err(|error| Status::failed_precondition(error.to_string()))?
+            }
+            None => None,
+        })
+    });
+    let file = file.await?.ok_or_else(|| Status::not_found("the coordinator has no such file"))?;
+    let (sender, chunks) = mpsc::channel(4);
+    tokio::task::spawn_blocking(move || {
+        let mut chunks =
+            syrinx_proto::chunks(file).map(|it| it.map_err(|error| Status::failed_precondition(error.to_string())));
+        chunks.try_for_each(|chunk| sender.blocking_send(chunk).ok())
+    });
+    Ok(Box::pin(ReceiverStream::new(chunks)))
+}

@@ -1,0 +1,201 @@
+//! Where a sweep stands. A live coordinator keeps this in a file, so any machine that sees the folder can read it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use anyhow::Result;
+use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
+use syrinx_sweep::format::{RUN_ID, SEED, Table};
+use syrinx_sweep::{Plan, RunNumber, rows};
+
+use crate::hub::State;
+use crate::store::{Folder, Lock, Survey};
+
+/// How many running or failed runs are listed. All are counted.
+pub const LISTED: usize = 20;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Status {
+    pub experiment: String,
+    /// Whether a coordinator is at work on the folder.
+    pub live: bool,
+    pub runs: u64,
+    pub done: u64,
+    pub running: u64,
+    pub waiting: u64,
+    pub failed: u64,
+    pub waiting_because: Vec<String>,
+    pub seconds_elapsed: Option<f64>,
+    pub seconds_left: Option<f64>,
+    pub runs_per_second: Option<f64>,
+    /// Workers given up for silence since the coordinator started.
+    pub expired_leases: u64,
+    pub workers: Vec<WorkerStatus>,
+    pub running_now: Vec<Running>,
+    pub failures: Vec<Failed>,
+    /// Of the latest failed attempt, even if its run will be tried again.
+    pub last_error: Option<String>,
+    /// Files that the next `syrinx run` will set aside.
+    pub damaged: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkerStatus {
+    pub name: String,
+    pub state: String,
+    pub slots: u32,
+    pub running: u64,
+    pub finished: u64,
+}
+
+/// A slot's batch, by its first run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Running {
+    pub point: String,
+    pub runs: u64,
+    pub worker: String,
+    pub seconds: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failed {
+    pub run_id: String,
+    pub point: String,
+    pub error: String,
+}
+
+/// What was left to do when this coordinator started.
+pub(crate) struct Baseline {
+    pub done: u64,
+    pub guessed_seconds: f64,
+}
+
+fn failed(plan: &Plan, run: RunNumber, error: &str) -> Failed {
+    Failed { run_id: plan.point(run).id().to_string(), point: plan.label(run), error: error.to_owned() }
+}
+
+impl Status {
+    pub(crate) fn of_coordinator(plan: &Plan, state: &State, baseline: &Baseline) -> Self {
+        let scheduler = &state.scheduler;
+        let mut running = HashMap::new();
+        for lease in scheduler.leases().values() {
+            *running.entry(lease.worker).or_insert(0) += lease.runs.len();
+        }
+        let workers = scheduler.workers().iter().map(|(id, worker)| {
+            let running = running.get(id).copied().unwrap_or(0);
+            let unfit = state.sessions.get(id).map_or("", |session| &session.unfit);
+            let state = match () {
+                () if !unfit.is_empty() => unfit,
+                () if worker.leaving => "leaving",
+                () if worker.is_benched(state.now) => "benched",
+                () if running > 0 => "busy",
+                () => "idle",
+            };
+            WorkerStatus {
+                name: worker.name.clone(),
+                state: state.to_owned(),
+                slots: worker.slots,
+                running,
+                finished: worker.finished,
+            }
+        });
+        let mut workers: Vec<_> = workers.collect();
+        workers.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut leases: Vec<_> = scheduler.leases().values().collect();
+        leases.sort_by_key(|lease| lease.since);
+        let running_now = leases.iter().take(LISTED).filter_map(|lease| {
+            let (point, worker) = (plan.label(lease.runs.min()?), scheduler.workers().get(&lease.worker)?.name.clone());
+            Some(Running { point, runs: lease.runs.len(), worker, seconds: (state.now - lease.since).as_secs_f64() })
+        });
+        let failures = state.errors.iter().filter(|(run, _)| scheduler.set_aside().contains(**run));
+
+        let (done, running, failed_runs) =
+            (scheduler.done().len(), running.values().sum(), scheduler.set_aside().len());
+        let (elapsed, finished) = (state.now.as_secs_f64(), scheduler.seconds_finished());
+        let left = baseline.guessed_seconds - finished - scheduler.guessed_seconds(scheduler.set_aside());
+        Self {
+            experiment: plan.declaration.name.clone(),
+            live: true,
+            runs: plan.runs().into(),
+            done,
+            running,
+            waiting: u64::from(plan.runs()) - done - running - failed_runs,
+            failed: failed_runs,
+            waiting_because: (0..plan.engines.len()).filter_map(|engine| why_waiting(plan, state, engine)).collect(),
+            seconds_elapsed: Some(elapsed),
+            seconds_left: (finished > 0.0).then(|| left.max(0.0) * elapsed / finished),
+            runs_per_second: (done > baseline.done).then(|| (done - baseline.done) as f64 / elapsed),
+            expired_leases: state.expired_leases,
+            workers,
+            running_now: running_now.collect(),
+            failures: failures.map(|(run, error)| failed(plan, *run, error)).collect(),
+            last_error: state.last_error.clone(),
+            damaged: Vec::new(),
+        }
+    }
+
+    /// `None` if no coordinator holds the folder.
+    pub fn live(folder: &Folder) -> Option<Self> {
+        let starting =
+            || Self { live: true, waiting_because: vec!["the coordinator is starting".to_owned()], ..Self::default() };
+        let read = || serde_json::from_slice(&fs_err::read(folder.status()).ok()?).ok();
+        Lock::is_held(folder).then(|| read().unwrap_or_else(starting))
+    }
+
+    /// From the results alone.
+    pub fn stored(folder: &Folder, plan: &Arc<Plan>) -> Result<Self> {
+        let Survey { inventory, stored, .. } = Survey::take(folder, plan, true)?;
+        let (mut failed_runs, mut errors) = (RoaringBitmap::new(), BTreeMap::new());
+        for source in inventory.sources(Table::Failures) {
+            for batch in source.read(&[RUN_ID, SEED, "error"])? {
+                let batch = batch?;
+                for (point, error) in rows::points(&batch)?.into_iter().zip(rows::texts(&batch, "error")?) {
+                    let Some(run) = plan.locate(point).filter(|run| !stored.planned.contains(*run)) else { continue };
+                    failed_runs.insert(run);
+                    if errors.len() < LISTED || errors.contains_key(&run) {
+                        errors.insert(run, error.unwrap_or_default().to_owned());
+                    }
+                }
+            }
+        }
+        let (runs, done) = (u64::from(plan.runs()), stored.planned.len());
+        let waiting = runs - done - failed_runs.len();
+        Ok(Self {
+            experiment: plan.declaration.name.clone(),
+            runs,
+            done,
+            waiting,
+            failed: failed_runs.len(),
+            waiting_because: Vec::from_iter(
+                (waiting > 0).then(|| "no coordinator is running: `syrinx run` resumes".to_owned()),
+            ),
+            failures: errors.iter().map(|(run, error)| failed(plan, *run, error)).collect(),
+            damaged: inventory.damage.iter().map(|it| format!("{}: {}", it.path.display(), it.reason)).collect(),
+            ..Self::default()
+        })
+    }
+
+    /// It is only a view, so it is not made durable.
+    pub(crate) fn write(&self, folder: &Folder) -> Result<()> {
+        let draft = folder.scratch().join("status.json");
+        fs_err::write(&draft, serde_json::to_vec(self)?)?;
+        Ok(fs_err::rename(draft, folder.status())?)
+    }
+}
+
+fn why_waiting(plan: &Plan, state: &State, engine: usize) -> Option<String> {
+    let workers = state.scheduler.workers();
+    let able: Vec<_> = workers.values().filter(|it| it.engines.contains(&engine) && !it.leaving).collect();
+    Some(match () {
+        () if state.scheduler.waiting(engine).is_empty() => return None,
+        () if state.farewell.is_some() => "the coordinator is stopping".to_owned(),
+        () if workers.is_empty() => "no worker is connected".to_owned(),
+        () if able.is_empty() => format!("no worker has the engine `{}`", plan.engines[engine]),
+        () if able.iter().all(|it| it.slots == 0) => "no worker has the cores or GPUs that a run needs".to_owned(),
+        () if able.iter().all(|it| it.slots == 0 || it.is_benched(state.now)) => {
+            "every worker is benched for failing".to_owned()
+        }
+        () => "every slot is busy".to_owned(),
+    })
+}

@@ -1,0 +1,117 @@
+//! Changes made while no run is going: repair after a crash, and archiving.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result};
+use arrow::array::RecordBatch;
+use syrinx_sweep::format::Table;
+use syrinx_sweep::schema::Schemas;
+use syrinx_sweep::{Problem, RunId, rows};
+
+use super::checkpoints::Checkpoints;
+use super::inventory::{self, Inventory};
+use super::layout::Folder;
+use super::lock::Lock;
+use super::publish::Publisher;
+use super::survey::{Conflict, Recorded, Survey};
+use super::{durable, rewrite};
+
+/// Becomes the folder's writer, and completes a rewrite that the last one left.
+pub fn take_over(folder: &Folder) -> Result<Lock> {
+    inventory::check_ownership(folder)?;
+    let lock = Lock::acquire(folder)?;
+    // What NFS still holds open cannot go yet, and does no harm.
+    let _ = durable::remove_folder(&folder.scratch());
+    durable::create_folder(&folder.scratch())?;
+    let _ = fs_err::remove_file(folder.status());
+    rewrite::swap_in(folder)?;
+    Ok(lock)
+}
+
+/// Sets damage aside and publishes the inbox. `declared` gives its columns to a table that has no sound file.
+pub fn repair(
+    folder: &Folder,
+    inventory: &Inventory,
+    published: Recorded,
+    declared: Option<&Schemas>,
+) -> Result<Publisher> {
+    let mut stored = Vec::new();
+    for table in Table::ALL {
+        let schema = inventory.schema(table)?.or_else(|| declared.map(|declared| declared[table].clone()));
+        stored.push(schema.with_context(|| format!("{} has no sound file", folder.table(table).display()))?);
+    }
+    let schemas = Schemas::from_fn(|table| stored[table as usize].clone());
+
+    let aside = folder.dated("set-aside");
+    // `runs` files go first, so that no reader sees a run without its curve.
+    let mut damage: Vec<_> = inventory.damage.iter().collect();
+    damage.sort_by_key(|damage| !damage.path.starts_with(folder.table(Table::Runs)));
+    for damage in damage {
+        durable::set_aside(folder, &aside, &damage.path, damage.reason)?;
+    }
+    for path in &inventory.leftovers {
+        if path.is_dir() { fs_err::remove_dir_all(path)? } else { fs_err::remove_file(path)? }
+    }
+    for table in Table::ALL.into_iter().filter(|table| inventory.empty[*table].is_none()) {
+        rewrite::write_empty(folder, folder, table, &schemas)?;
+    }
+    let mut publisher = Publisher { folder: folder.clone(), schemas, published };
+    for part in inventory.segments.keys() {
+        publisher.publish(*part)?;
+    }
+    Ok(publisher)
+}
+
+/// Moves the results that conflict with the plan to the archive.
+pub fn archive(folder: &Folder, survey: Survey) -> Result<()> {
+    let Survey { inventory, published, stored, conflict } = survey;
+    let stored = stored.planned.len() as usize + stored.others.len();
+    let archive = folder.dated("archive");
+    let publisher = repair(folder, &inventory, published, None);
+    let moved = match conflict {
+        Some(Conflict::Parameter { runs, .. }) if runs.len() < stored => {
+            rewrite::archive_runs(folder, &publisher?.schemas, &runs, &archive)?;
+            runs.len()
+        }
+        _ => {
+            // If the inbox could not be published, it goes along as it is.
+            if publisher.is_err() && folder.inbox().exists() {
+                durable::rename(&folder.inbox(), &archive.inbox())?;
+            }
+            rewrite::archive_all(folder, &archive)?;
+            stored
+        }
+    };
+    tracing::info!("moved {moved} old runs to {}", archive.root().display());
+    Ok(())
+}
+
+/// Archives the runs that `choose` picks from each batch of `runs`, so that they run again.
+/// Returns how many, and where they went.
+pub fn forget(
+    folder: &Folder,
+    check: impl FnOnce(&Inventory) -> Result<()>,
+    choose: impl Fn(&RecordBatch) -> Result<Vec<bool>>,
+) -> Result<(usize, Folder)> {
+    let _lock = take_over(folder)?;
+    let inventory = Inventory::take(folder)?;
+    check(&inventory)?;
+    let mut runs: HashSet<RunId> = HashSet::new();
+    for source in inventory.sources(Table::Runs) {
+        for batch in source.read(&[])? {
+            let batch = batch?;
+            runs.extend(rows::points(&batch)?.into_iter().zip(choose(&batch)?).filter(|it| it.1).map(|it| it.0.id()));
+        }
+    }
+    if runs.is_empty() {
+        return Err(
+            Problem::new("no run matches, so nothing was forgotten", "check the values given to `--where`").into()
+        );
+    }
+    let publisher = repair(folder, &inventory, Recorded::published(&inventory, None)?, None)?;
+    let archive = folder.dated("archive");
+    // A checkpoint that outlived its run would bring the distrusted numbers back.
+    Checkpoints::open(folder.clone(), false)?.discard(runs.iter().copied())?;
+    rewrite::archive_runs(folder, &publisher.schemas, &runs, &archive)?;
+    Ok((runs.len(), archive))
+}

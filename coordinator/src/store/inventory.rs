@@ -1,0 +1,177 @@
+//! What a results folder holds, and which of it is sound. Nothing here writes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use syrinx_sweep::Problem;
+use syrinx_sweep::format::{FORMAT_KEY, FORMAT_VERSION, Table};
+use syrinx_sweep::schema::PerTable;
+use syrinx_sweep::shard::Shard;
+
+use super::layout::{EMPTY, Folder, Part};
+use super::{durable, inbox, sealed};
+
+/// A file that cannot stay where it is.
+#[derive(Debug)]
+pub struct Damage {
+    pub path: PathBuf,
+    pub reason: &'static str,
+}
+
+#[derive(Debug, Default)]
+pub struct Inventory {
+    /// Sound published files.
+    pub parts: PerTable<BTreeMap<Part, PathBuf>>,
+    /// Each table's sound file with no rows.
+    pub empty: PerTable<Option<PathBuf>>,
+    /// Sound shards that are acknowledged but not published, by the part that they will become.
+    pub segments: BTreeMap<Part, Vec<PathBuf>>,
+    pub damage: Vec<Damage>,
+    /// Copies that a crash left of things that are safe elsewhere.
+    pub leftovers: Vec<PathBuf>,
+    pub last_number: u32,
+}
+
+/// Refuses a folder of someone else's files, or of a newer format.
+pub fn check_ownership(folder: &Folder) -> Result<()> {
+    let elsewhere = "choose an empty or new folder with `--out`";
+    let root = folder.root();
+    if root.exists() && !root.is_dir() {
+        return Err(Problem::new(format!("{} is not a folder", root.display()), elsewhere).into());
+    }
+    let mut ours = folder.lock().exists();
+    for table in Table::ALL {
+        for (place, path) in table.files(root)?.iter().enumerate() {
+            let named_by_us = Part::of(path).is_some() || path.ends_with(EMPTY);
+            // A damaged file has no verdict here. Checking them all would read every footer twice.
+            let reader = (place < 2 || !named_by_us).then(|| sealed::open(path, table).ok()).flatten();
+            if let Some(reader) = reader {
+                check_format(reader.schema(), path)?;
+            }
+            if !named_by_us {
+                let help = format!("readers would take it for results: move it away, or {elsewhere}");
+                return Err(Problem::new(format!("Syrinx did not write {}", path.display()), help).into());
+            }
+            ours = true;
+        }
+    }
+    match durable::entries(root)?.iter().find(|path| !path.ends_with("lost+found")) {
+        Some(path) if !ours => {
+            let message = format!("{} is not a results folder, and it holds {}", root.display(), path.display());
+            Err(Problem::new(message, elsewhere).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_format(schema: &SchemaRef, path: &Path) -> Result<(), Problem> {
+    match schema.metadata().get(FORMAT_KEY).and_then(|version| version.parse::<u32>().ok()) {
+        Some(version) if version > FORMAT_VERSION => Err(Problem::new(
+            format!("{} has format version {version}, and this Syrinx knows up to {FORMAT_VERSION}", path.display()),
+            "upgrade Syrinx, or choose another folder with `--out`",
+        )),
+        _ => Ok(()),
+    }
+}
+
+impl Inventory {
+    pub fn take(folder: &Folder) -> Result<Self> {
+        let mut it = Self::default();
+        let mut spoilt = BTreeSet::new();
+        for table in Table::ALL {
+            // After a crash in the middle of a rewrite, the tables not yet swapped in are the true ones.
+            let rewritten = folder.rewritten();
+            let source = if rewritten.table(table).exists() { &rewritten } else { folder };
+            for path in table.files(source.root())? {
+                let part = Part::of(&path);
+                it.last_number = it.last_number.max(part.map_or(0, |part| part.number));
+                if !sealed::is_intact(&path)? {
+                    if let Ok(reader) = sealed::open(&path, table) {
+                        check_format(reader.schema(), &path)?;
+                    }
+                    spoilt.extend(part.filter(|_| table != Table::Failures));
+                    it.damage.push(Damage { path, reason: "it is damaged: its checksum does not match" });
+                } else if let Some(part) = part {
+                    it.parts[table].insert(part, path);
+                } else {
+                    it.empty[table] = Some(path);
+                }
+            }
+        }
+        let paired = |part: &&Part| it.parts[Table::Curves].contains_key(part) && !spoilt.contains(part);
+        let committed: BTreeSet<Part> = it.parts[Table::Runs].keys().filter(paired).copied().collect();
+        it.take_inbox(folder, &committed)?;
+        for table in Table::ALL {
+            let is_redone = |part: &Part| it.segments.contains_key(part);
+            let goes = |part: &Part, _: &mut PathBuf| {
+                !committed.contains(part) && (table != Table::Failures || is_redone(part))
+            };
+            for (part, path) in it.parts[table].extract_if(.., goes) {
+                // Only a sound shard can stand in for what was published from it.
+                let shard_is_lost =
+                    it.damage.iter().any(|damage| damage.path.parent().and_then(Part::of) == Some(part));
+                match is_redone(&part) && !shard_is_lost {
+                    true => it.leftovers.push(path),
+                    false => {
+                        it.damage.push(Damage { path, reason: "a file that belongs with it is missing or damaged" })
+                    }
+                }
+            }
+        }
+        Ok(it)
+    }
+
+    fn take_inbox(&mut self, folder: &Folder, committed: &BTreeSet<Part>) -> Result<()> {
+        for segment in durable::entries(&folder.inbox())? {
+            let Some(part) = Part::of(&segment) else { continue };
+            self.last_number = self.last_number.max(part.number);
+            if committed.contains(&part) {
+                self.leftovers.push(segment);
+                continue;
+            }
+            let shards = self.segments.entry(part).or_default();
+            for path in durable::entries(&segment)? {
+                match inbox::is_intact(&path)? {
+                    true => shards.push(path),
+                    false => self.damage.push(Damage { path, reason: "it is damaged: its checksum does not match" }),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The schema of a table's published files.
+    pub fn schema(&self, table: Table) -> Result<Option<SchemaRef>> {
+        let Some(path) = self.parts[table].values().next().or(self.empty[table].as_ref()) else { return Ok(None) };
+        let schema = sealed::open(path, table)?.schema().clone();
+        check_format(&schema, path)?;
+        Ok(Some(schema))
+    }
+
+    /// Every file with rows of a table: the published ones, then the shards.
+    pub fn sources(&self, table: Table) -> impl Iterator<Item = Source<'_>> {
+        let published = self.parts[table].values().map(move |path| Source { path, table, is_published: true });
+        published.chain(self.segments.values().flatten().map(move |path| Source { path, table, is_published: false }))
+    }
+}
+
+pub struct Source<'a> {
+    pub path: &'a Path,
+    table: Table,
+    pub is_published: bool,
+}
+
+impl Source<'_> {
+    /// All columns if `columns` is empty.
+    pub fn read(&self, columns: &[&str]) -> Result<Box<dyn Iterator<Item = Result<RecordBatch>>>> {
+        let reader = match (self.is_published, columns) {
+            (true, []) => Some(sealed::open(self.path, self.table)?.build()?),
+            (true, _) => Some(sealed::only(sealed::open(self.path, self.table)?, columns).build()?),
+            (false, _) => Shard::open(self.path)?.table(self.table)?.map(|reader| reader.build()).transpose()?,
+        };
+        Ok(Box::new(reader.into_iter().flatten().map(|batch| Ok(batch?))))
+    }
+}

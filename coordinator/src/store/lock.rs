@@ -1,0 +1,81 @@
+//! One writer for a folder. The kernel, or the NFS server, releases a dead one's lock.
+
+use std::fs::TryLockError;
+use std::io::{Seek, Write};
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use fs_err::{File, OpenOptions};
+use syrinx_sweep::Problem;
+
+use super::durable;
+use super::layout::Folder;
+use crate::host_name;
+
+pub struct Lock(File);
+
+impl Lock {
+    pub fn acquire(folder: &Folder) -> Result<Self> {
+        durable::create_folder(&folder.state())?;
+        let mut file = OpenOptions::new().read(true).write(true).create(true).open(folder.lock())?;
+        // `syrinx status` holds the lock for an instant to see whether it is free.
+        let mut tries = 0..10;
+        let locked = loop {
+            match file.file().try_lock() {
+                Ok(()) => break true,
+                Err(TryLockError::WouldBlock) if tries.next().is_some() => sleep(Duration::from_millis(30)),
+                Err(TryLockError::WouldBlock) => break false,
+                Err(TryLockError::Error(error)) => {
+                    let advice =
+                        "results need a file system with locks, such as a local disk, NFS, or Lustre with `flock`";
+                    return Err(error).with_context(|| format!("cannot lock {}; {advice}", folder.lock().display()));
+                }
+            }
+        };
+        // Through the locked handle: on NFS, closing any other handle on the file could drop the lock.
+        let holder = std::io::read_to_string(&mut file).unwrap_or_default();
+        let here = format!(" on {}", host_name());
+        if !locked || (!holder.is_empty() && !holder.ends_with(&here) && status_is_changing(folder)) {
+            let holder = if holder.is_empty() { "another process" } else { &holder };
+            return Err(Problem::new(
+                format!("{} is in use by {holder}", folder.root().display()),
+                "wait for it or stop it; `syrinx status` shows its progress, and `--out` chooses another folder",
+            )
+            .into());
+        }
+        file.set_len(0)?;
+        file.rewind()?;
+        file.write_all(format!("process {}{here}", std::process::id()).as_bytes())?;
+        file.sync_all()?;
+        Ok(Self(file))
+    }
+
+    /// Whether a writer holds the folder. It takes a few seconds if one on another machine died.
+    pub fn is_held(folder: &Folder) -> bool {
+        let Ok(mut file) = File::open(folder.lock()) else { return false };
+        if matches!(file.file().try_lock_shared(), Err(TryLockError::WouldBlock)) {
+            return true;
+        }
+        let holder = std::io::read_to_string(&mut file).unwrap_or_default();
+        drop(file);
+        !holder.is_empty() && !holder.ends_with(&format!(" on {}", host_name())) && status_is_changing(folder)
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = self.0.set_len(0);
+    }
+}
+
+/// Some mounts (`nolock`, `localflock`) grant each machine its own lock. A live coordinator still shows, since it
+/// rewrites its status every second. Comparing content needs no agreement between clocks.
+fn status_is_changing(folder: &Folder) -> bool {
+    let read = || fs_err::read(folder.status()).ok();
+    let before = read();
+    (0..20).any(|_| {
+        sleep(Duration::from_millis(250));
+        read() != before
+    })
+}
