@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use syrinx_sweep::{Declaration, Demand, Exhibit, Invalid, Value};
+use syrinx_sweep::program::Program;
+use syrinx_sweep::{Declaration, Demand, Exhibit, Invalid, Settings, Value};
 
 /// The description of an experiment. It needs no engine, so any build can plan any sweep.
 ///
@@ -29,16 +31,46 @@ pub struct Engine {
     pub start: fn(&Setup) -> Result<Box<dyn Trainer>, String>,
 }
 
+impl Engine {
+    pub fn serves(&self, experiment: &str, name: &str) -> bool {
+        self.name == name && self.experiment.declaration().name == experiment
+    }
+}
+
 /// What is the same for all the runs in a slot, and never changes their numbers beyond rounding.
 #[derive(Clone, Debug, Default)]
 pub struct Setup {
     /// The sweep file's `keep_weights`; `None` leaves it to the experiment.
     pub keep_weights: Option<bool>,
+    pub cores: u32,
+    /// The slot's entries for `CUDA_VISIBLE_DEVICES`; `None` if the sweep does not say how many GPUs a run needs.
+    pub gpus: Option<Vec<String>>,
+    /// The user's program, with the declaration that the sweep file gave it.
+    pub program: Option<(Program, Declaration)>,
+    /// Let the program print to the terminal instead of capturing its output.
+    pub foreground: bool,
+}
+
+impl Setup {
+    pub fn new(
+        declaration: &Declaration,
+        settings: &Settings,
+        program: Option<&Program>,
+        gpus: Option<Vec<String>>,
+    ) -> Self {
+        let program = program.map(|program| (program.clone(), declaration.clone()));
+        Self { keep_weights: settings.keep_weights, cores: settings.cores, gpus, program, foreground: false }
+    }
 }
 
 pub trait Trainer {
     /// Trains at most [`Demand::together`] seeds of a condition, and returns an outcome for each, in order.
     fn train(&mut self, condition: &[Value], seeds: &[u64], host: &mut dyn Host) -> Vec<Outcome>;
+
+    /// Recorded with each run.
+    fn device(&self) -> String {
+        "cpu".to_owned()
+    }
 }
 
 /// The files that a sweep names.
@@ -57,6 +89,16 @@ pub trait Host: Inputs {
 
     /// `state` must hold all that the rest of the run depends on, and the curve so far.
     fn save(&mut self, seed: u64, state: Blob);
+
+    /// Whether the worker's own process has been told to end.
+    fn is_stopping(&self) -> bool {
+        false
+    }
+
+    /// Whether, after [`Signal::Stop`], nobody wants a checkpoint.
+    fn is_abandoned(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,8 +119,15 @@ pub fn new_blob() -> Blob {
 
 pub enum Outcome {
     Finished(Report),
-    Failed { error: String, log: String },
-    Stopped,
+    Failed {
+        error: String,
+        log: String,
+    },
+    Stopped {
+        log: String,
+    },
+    /// This machine cannot run the sweep, whatever the run. The worker says why and takes no more.
+    Unfit(String),
 }
 
 impl Outcome {
@@ -95,6 +144,10 @@ pub struct Report {
     pub curve: Curve,
     /// Files by relative path, such as `weights.safetensors`.
     pub artifacts: Vec<(String, Blob)>,
+    /// Every file in it is an artifact too.
+    pub folder: Option<tempfile::TempDir>,
+    /// What the run printed.
+    pub log: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -102,4 +155,6 @@ pub struct Curve {
     pub steps: Vec<i64>,
     /// Each as long as `steps`. A declared column that is left out is null.
     pub columns: Vec<(Cow<'static, str>, Vec<Option<f64>>)>,
+    /// Columns of text, such as a program's `"split": "validation"`.
+    pub labels: Vec<(String, Vec<Option<Arc<str>>>)>,
 }

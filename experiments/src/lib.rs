@@ -1,5 +1,6 @@
 //! The experiments, each behind [`Experiment`], and the engines that need no libtorch.
 
+pub mod command;
 mod experiment;
 mod maths;
 pub mod random;
@@ -11,6 +12,6 @@ pub use experiment::{
 };
 pub use fearless_simd::Level;
 
-pub const EXPERIMENTS: &[&dyn Experiment] = &[&song::Song];
+pub const EXPERIMENTS: &[&dyn Experiment] = &[&song::Song, &command::Command];
 
-pub const ENGINES: &[Engine] = &[song::native::ENGINE];
+pub const ENGINES: &[Engine] = &[song::native::ENGINE, command::ENGINE];

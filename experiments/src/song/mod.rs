@@ -40,7 +40,7 @@ impl Experiment for Song {
             metrics: record::metrics(),
             step: "episode".to_owned(),
             curves: vec![Metric::float(record::CURVE, "The episode's total reward.")],
-            discovers_metrics: false,
+            runs_program: false,
         }
     }
 

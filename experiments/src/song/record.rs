@@ -114,8 +114,12 @@ impl Record {
         rewards.resize(episodes, Some(NAN));
         Report {
             metrics: METRICS.into_iter().map(Into::into).zip(values).collect(),
-            curve: Curve { steps: (1..episodes as i64 + 1).collect(), columns: vec![(CURVE.into(), rewards)] },
-            artifacts: Vec::new(),
+            curve: Curve {
+                steps: (1..episodes as i64 + 1).collect(),
+                columns: vec![(CURVE.into(), rewards)],
+                labels: Vec::new(),
+            },
+            ..Report::default()
         }
     }
 

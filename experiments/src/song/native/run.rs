@@ -41,7 +41,7 @@ pub fn train<S: Simd>(
             host.save(seed, run.save().to_checkpoint()?);
         }
         if signal == Signal::Stop {
-            return Ok(Outcome::Stopped);
+            return Ok(Outcome::Stopped { log: String::new() });
         }
     }
     let mut report = run.record.report();
