@@ -1,1 +1,48 @@
-fn main() {}
+//! The `syrinx` command: it wires the other crates together and talks to the user.
+
+mod cli;
+mod commands;
+mod exhibits;
+mod load;
+mod print;
+mod progress;
+mod select;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use cli::{Cli, Command};
+
+/// The exit codes are part of the interface.
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    Success = 0,
+    /// Some runs have no result, or an operation failed.
+    Failure = 1,
+    /// Nothing was started.
+    BadInput = 2,
+    Interrupted = 130,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    progress::start_logging(cli.verbose);
+    let exit = match cli.command {
+        Command::Run(arguments) if arguments.one => commands::one::run(&arguments),
+        Command::Run(arguments) => commands::run::run(arguments),
+        Command::Plan(arguments) => commands::plan::run(&arguments),
+        Command::Worker(arguments) => commands::worker::run(arguments),
+        Command::Status(arguments) => commands::status::run(&arguments),
+        Command::Logs(arguments) => commands::logs::run(&arguments),
+        Command::Artifacts(arguments) => commands::artifacts::run(&arguments),
+        Command::Forget(arguments) => commands::forget::run(&arguments),
+        Command::Experiments(arguments) => commands::experiments::run(&arguments),
+        Command::Init(arguments) => commands::init::run(&arguments),
+        Command::Schema => print::json(&syrinx_sweep::SweepFile::json_schema()).map(|()| Exit::Success),
+        Command::Supervise { scratch } => {
+            syrinx_experiments::command::supervise(&scratch).map(|()| Exit::Success).map_err(Into::into)
+        }
+    };
+    ExitCode::from(exit.unwrap_or_else(print::error) as u8)
+}

@@ -1,0 +1,219 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use syrinx_sweep::file::parse_duration;
+
+const EXAMPLES: &str = "\
+Examples:
+  syrinx run sweeps/song.toml            start, resume or extend a sweep
+  syrinx init && syrinx run sweep.toml   sweep a program of your own
+  syrinx status results/song             what is done, running, waiting and failed
+
+Exit codes: 0 every run has its result; 1 some have none, or an operation failed; 2 bad input; 130 interrupted.";
+
+const MOST_SLOTS: i64 = 4096;
+
+#[derive(Parser)]
+#[command(version, about, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Log more detail
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start, resume or extend a sweep
+    Run(Run),
+    /// Show what would run and what is kept, without writing anything
+    Plan(Plan),
+    /// Work for a coordinator on another machine
+    Worker(Worker),
+    /// Show what is done, running, waiting and failed
+    Status(Status),
+    /// Show what runs printed, failed attempts included
+    Logs(Logs),
+    /// List the files that runs left, or copy them out
+    Artifacts(Artifacts),
+    /// Move results to an archive, so that they run again
+    Forget(Forget),
+    /// List the experiments, or the parameters and metrics of one
+    Experiments(Experiments),
+    /// Write a sweep to start from
+    Init(Init),
+    /// Print the JSON Schema of sweep files, for editors
+    Schema,
+    #[command(hide = true, name = syrinx_experiments::command::SUPERVISE)]
+    Supervise { scratch: PathBuf },
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Sweep {
+    /// The sweep file
+    #[arg(value_name = "SWEEP")]
+    pub file: PathBuf,
+    /// The results folder [default: results/<the sweep file's stem>]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Use seeds 0 to N-1 instead of the file's
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub seeds: Option<u32>,
+    /// Fix a parameter for every run, over the file's params, grid and overrides
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    pub set: Vec<(String, String)>,
+    /// Keep results from before your program was edited, because the edit cannot change them
+    #[arg(long)]
+    pub keep_old_results: bool,
+}
+
+impl Sweep {
+    pub fn out(&self) -> PathBuf {
+        self.out.clone().unwrap_or_else(|| PathBuf::from("results").join(self.file.file_stem().unwrap_or_default()))
+    }
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub sweep: Sweep,
+    /// Cores to train on here; 0 only coordinates [default: all that this process may use]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=MOST_SLOTS))]
+    pub slots: Option<u32>,
+    /// Move results that conflict with this sweep to DIR/archive instead of refusing
+    #[arg(long)]
+    pub archive: bool,
+    /// Do not write report.html
+    #[arg(long)]
+    pub no_report: bool,
+    /// Try the first point in the foreground and show its output; nothing is stored
+    #[arg(long, conflicts_with_all = ["listen", "archive"])]
+    pub one: bool,
+    /// Accept workers on this address, such as 0.0.0.0:7700, over mutual TLS
+    #[arg(long, value_name = "ADDR", help_heading = "Other machines")]
+    pub listen: Option<String>,
+    /// Where to write the address and credentials for workers [default: DIR/.state/join.json]
+    #[arg(long, value_name = "FILE", requires = "listen", help_heading = "Other machines")]
+    pub join_file: Option<PathBuf>,
+    /// The host, or host:port, by which workers reach this machine
+    #[arg(long, value_name = "HOST", requires = "listen", help_heading = "Other machines")]
+    pub advertise: Option<String>,
+    /// How long a silent worker keeps its runs
+    #[arg(long, value_name = "TIME", default_value = "20s", value_parser = lease, help_heading = "Other machines")]
+    pub lease: Duration,
+    /// How to print the closing table
+    #[arg(long, value_enum, default_value = "table")]
+    pub format: syrinx_analysis::Format,
+}
+
+#[derive(Args)]
+pub struct Plan {
+    #[command(flatten)]
+    pub sweep: Sweep,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Worker {
+    /// The file that `syrinx run --listen` wrote; it need not exist yet
+    #[arg(long, value_name = "FILE")]
+    pub join: PathBuf,
+    /// Cores to train on [default: all that this process may use]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MOST_SLOTS))]
+    pub slots: Option<u32>,
+    /// How long to wait for an absent coordinator
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
+    pub patience: Duration,
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// The results folder
+    pub dir: PathBuf,
+    /// Refresh until the coordinator ends; exit 0 only if every run then has its result
+    #[arg(long)]
+    pub watch: bool,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Runs {
+    /// The results folder
+    pub dir: PathBuf,
+    /// A run's id, or the start of it
+    pub run_id: Option<String>,
+    /// Only runs with this value; a column given twice matches either
+    #[arg(long = "where", value_name = "COL=VALUE", value_parser = assignment)]
+    pub filters: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct Logs {
+    #[command(flatten)]
+    pub runs: Runs,
+    /// Only failed attempts
+    #[arg(long)]
+    pub failed: bool,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Artifacts {
+    #[command(flatten)]
+    pub runs: Runs,
+    /// Copy each file to FOLDER/RUN_ID/NAME
+    #[arg(long, value_name = "FOLDER")]
+    pub to: Option<PathBuf>,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("which").args(["run_id", "filters"]).required(true).multiple(true))]
+pub struct Forget {
+    #[command(flatten)]
+    pub runs: Runs,
+}
+
+#[derive(Args)]
+pub struct Experiments {
+    pub name: Option<String>,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// A ready sweep, such as song [default: a starter for your own program]
+    pub name: Option<String>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("write a name, an equals sign and a value, such as K=4")?;
+    Ok((name.trim().to_owned(), value.to_owned()))
+}
+
+fn lease(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_secs(1)..=Duration::from_secs(86_400);
+    Some(parse_duration(text)?)
+        .filter(|it| allowed.contains(it))
+        .ok_or_else(|| "a lease lasts from 1 second to 1 day".into())
+}
+
+pub fn cores(slots: Option<u32>) -> u32 {
+    slots.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32))
+}

@@ -1,0 +1,127 @@
+//! `syrinx artifacts`.
+
+use std::collections::HashMap;
+use std::io::{self, Read};
+
+use anyhow::{Context, Result, ensure};
+use arrow::array::{Array, AsArray, RecordBatch};
+use serde_json::json;
+use syrinx_coordinator::store::{Folder, Inventory, Source};
+use syrinx_sweep::format::{RUN_ID, SEED, Table};
+use syrinx_sweep::shard::{LOG_ARTIFACT, is_inside};
+use syrinx_sweep::{Value, rows};
+
+use crate::cli::{self, Format};
+use crate::{Exit, load, print};
+
+/// Names stored runs for people, by the parameters that their sweep varies.
+pub struct Labels(Vec<String>);
+
+impl Labels {
+    pub fn new(folder: &Folder) -> Self {
+        let varied = |plan: std::sync::Arc<syrinx_sweep::Plan>| {
+            plan.varied().into_iter().map(|it| plan.declaration.parameters[it].name.clone()).collect()
+        };
+        let varied: Vec<String> = load::stored_plan(folder).map(varied).unwrap_or_default();
+        Self([varied, vec![SEED.to_owned()]].concat())
+    }
+
+    pub fn of(&self, batch: &RecordBatch, row: usize) -> String {
+        let value = |name: &String| Some(rows::value(batch.column_by_name(name)?, row)).filter(|it| *it != Value::Null);
+        self.0.iter().filter_map(|name| Some(format!("{name}={}", value(name)?))).collect::<Vec<_>>().join(" ")
+    }
+}
+
+pub struct Artifact<'a> {
+    pub run_id: &'a str,
+    pub point: &'a str,
+    pub name: &'a str,
+    bytes: Value,
+    folder: &'a Folder,
+    source: &'a Source<'a>,
+    /// Its content, or its place among the large artifacts of its source.
+    content: Result<&'a [u8], usize>,
+}
+
+impl Artifact<'_> {
+    pub fn open(&self) -> Result<Box<dyn Read + '_>> {
+        Ok(match self.content {
+            Ok(bytes) => Box::new(bytes),
+            Err(_) if self.source.is_published => {
+                Box::new(fs_err::File::open(self.folder.table(Table::Artifacts).join(self.run_id).join(self.name))?)
+            }
+            Err(place) => Box::new(syrinx_sweep::shard::Shard::open(self.source.path)?.large_artifact(place)?),
+        })
+    }
+}
+
+pub fn each_artifact(
+    runs: &cli::Runs,
+    folder: &Folder,
+    inventory: &Inventory,
+    mut visit: impl FnMut(Artifact) -> Result<()>,
+) -> Result<()> {
+    let (labels, mut chosen) = (Labels::new(folder), HashMap::new());
+    runs.each(inventory, Table::Runs, |batch, row| {
+        chosen.insert(rows::texts(batch, RUN_ID)?.value(row).to_owned(), labels.of(batch, row));
+        Ok(())
+    })?;
+    for source in inventory.sources(Table::Artifacts) {
+        let mut large = 0..;
+        for batch in source.read(&[])? {
+            let batch = batch?;
+            let column = |name| batch.column_by_name(name).with_context(|| format!("no column `{name}`"));
+            let (ids, names, contents) =
+                (rows::texts(&batch, RUN_ID)?, rows::texts(&batch, "name")?, column("content")?.as_binary::<i32>());
+            for row in 0..batch.num_rows() {
+                let content = if contents.is_valid(row) {
+                    Ok(contents.value(row))
+                } else {
+                    Err(large.next().unwrap_or_default())
+                };
+                let (run_id, name, bytes) = (ids.value(row), names.value(row), rows::value(column("bytes")?, row));
+                if let Some(point) = chosen.get(run_id) {
+                    ensure!(is_inside(run_id) && is_inside(name), "`{name}` cannot name an artifact");
+                    visit(Artifact { run_id, point, name, bytes, folder, source: &source, content })?;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn run(arguments: &cli::Artifacts) -> Result<Exit> {
+    let folder = load::results_folder(&arguments.runs.dir)?;
+    let (inventory, mut listed) = (Inventory::take(&folder)?, Vec::new());
+    arguments.runs.check(&inventory)?;
+    each_artifact(&arguments.runs, &folder, &inventory, |artifact| {
+        if artifact.name == LOG_ARTIFACT {
+            return Ok(());
+        }
+        if let Some(to) = &arguments.to {
+            let path = to.join(artifact.run_id).join(artifact.name);
+            let (mut content, place) = (artifact.open()?, path.parent().unwrap_or(to));
+            fs_err::create_dir_all(place)?;
+            // Beside it and then renamed, in case the destination is the stored file itself.
+            let draft = place.join(".syrinx-copy");
+            io::copy(&mut content, &mut fs_err::File::create(&draft)?)?;
+            fs_err::rename(draft, path)?;
+        }
+        listed.push([artifact.run_id.into(), artifact.point.into(), artifact.name.into(), artifact.bytes]);
+        Ok(())
+    })?;
+    match arguments.format {
+        Format::Json => {
+            let row = |[run_id, point, name, bytes]: &[Value; 4]| json!({ "run_id": run_id, "point": point, "name": name, "bytes": bytes });
+            print::json(&listed.iter().map(row).collect::<Vec<_>>())?;
+        }
+        Format::Table if listed.is_empty() => print::note(
+            "No matching run left a file. `keep_weights = true` makes a built-in experiment keep its weights.",
+        ),
+        Format::Table => print::line(print::table(
+            ["run_id", "point", "name", "bytes"],
+            listed.iter().map(|row| row.iter().map(Value::to_string).collect()),
+        ))?,
+    }
+    Ok(Exit::Success)
+}

@@ -1,0 +1,14 @@
+//! `syrinx forget`.
+
+use anyhow::Result;
+use syrinx_coordinator::store::{self, Inventory};
+
+use crate::{Exit, cli, load, print};
+
+pub fn run(cli::Forget { runs }: &cli::Forget) -> Result<Exit> {
+    let folder = load::results_folder(&runs.dir)?;
+    let (count, archive) =
+        store::forget(&folder, |inventory: &Inventory| runs.check(inventory), |batch| runs.choose(batch))?;
+    print::note(format_args!("Moved {count} runs to {}. `syrinx run` runs them again.", archive.root().display()));
+    Ok(Exit::Success)
+}

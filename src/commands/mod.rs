@@ -1,0 +1,12 @@
+//! One module for each subcommand.
+
+pub mod artifacts;
+pub mod experiments;
+pub mod forget;
+pub mod init;
+pub mod logs;
+pub mod one;
+pub mod plan;
+pub mod run;
+pub mod status;
+pub mod worker;

@@ -1,0 +1,94 @@
+//! `syrinx run --one`: the first point, in the foreground, with nothing stored.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow, bail};
+use syrinx_experiments::{Blob, ENGINES, Host, Inputs, Outcome, Setup, Signal};
+use syrinx_sweep::format::Table;
+use syrinx_sweep::{Metric, Problem, schema};
+use syrinx_worker::{Capacity, granted_gpus};
+
+use crate::exhibits::LocalInputs;
+use crate::load::load;
+use crate::print::{self, note};
+use crate::{Exit, cli};
+
+struct Foreground<'a> {
+    inputs: LocalInputs<'a>,
+    deadline: Option<Instant>,
+}
+
+impl Inputs for Foreground<'_> {
+    fn input(&mut self, value: &str) -> io::Result<PathBuf> {
+        self.inputs.input(value)
+    }
+}
+
+impl Host for Foreground<'_> {
+    fn poll(&mut self) -> Signal {
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) { Signal::Stop } else { Signal::Continue }
+    }
+
+    fn restore(&mut self, _seed: u64) -> io::Result<Option<Blob>> {
+        Ok(None)
+    }
+
+    fn save(&mut self, _seed: u64, _state: Blob) {}
+}
+
+pub fn run(arguments: &cli::Run) -> Result<Exit> {
+    let plan = load(&arguments.sweep)?.plan;
+    let capacity = Capacity::new(cli::cores(arguments.slots), &plan.settings, granted_gpus);
+    let mut capacity = capacity.map_err(|reason| Problem::new("this machine cannot run the sweep", reason))?;
+    let condition = plan.in_file_order()[0];
+    let (values, seed, name) =
+        (plan.values(condition), plan.seeds.nth(0), plan.engines[usize::from(plan.conditions[condition].engine)]);
+    note(format_args!(
+        "Trying {}; `--set` chooses another point.",
+        print::harmless(&plan.label(condition as u32 * plan.seeds_each()))
+    ));
+    if let Some(program) = &plan.program {
+        let arguments = program.arguments(&plan.declaration, &values, seed);
+        note(format_args!("$ {}", print::harmless(&shlex::try_join(arguments.iter().map(String::as_str))?)));
+    }
+
+    let engine = ENGINES
+        .iter()
+        .find(|engine| engine.serves(&plan.declaration.name, name))
+        .with_context(|| format!("no engine `{name}`"))?;
+    let setup = Setup {
+        foreground: true,
+        ..Setup::new(&plan.declaration, &plan.settings, plan.program.as_ref(), capacity.slots.remove(0))
+    };
+    let mut host =
+        Foreground { inputs: LocalInputs(&plan), deadline: plan.settings.timeout.map(|it| Instant::now() + it) };
+    let mut trainer = (engine.start)(&setup).map_err(|reason| anyhow!(reason))?;
+    let report = match trainer.train(&values, &[seed], &mut host).pop() {
+        Some(Outcome::Finished(report)) => report,
+        Some(Outcome::Failed { error, .. } | Outcome::Unfit(error)) => bail!("the run failed: {error}"),
+        Some(Outcome::Stopped { .. }) | None => bail!("the run was stopped, by its timeout or by a signal"),
+    };
+    if plan.declaration.runs_program {
+        let field = |(name, value): &(_, syrinx_sweep::Value)| {
+            Some(Arc::new(schema::metric_field(&Metric::new(AsRef::<str>::as_ref(name), value.value_type()?, ""))))
+        };
+        let fields: Vec<_> = report.metrics.iter().filter_map(field).collect();
+        schema::widen(&schema::declared(&plan.declaration)[Table::Runs], &fields)
+            .map_err(|error| anyhow!("the run failed: {error}"))?;
+    }
+    if arguments.format == syrinx_analysis::Format::Json {
+        print::json(
+            &report.metrics.iter().map(|(name, value)| (name, value)).collect::<std::collections::BTreeMap<_, _>>(),
+        )?;
+    } else {
+        print::line(print::table(
+            ["metric", "value"],
+            report.metrics.iter().map(|(name, value)| vec![name.to_string(), value.to_string()]),
+        ))?;
+    }
+    note(format_args!("The run finished with {} steps in its curve. Nothing was stored.", report.curve.steps.len()));
+    Ok(Exit::Success)
+}

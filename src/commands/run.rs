@@ -1,0 +1,161 @@
+//! `syrinx run`: a coordinator, and a worker beside it on a private socket.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use syrinx_analysis::Format;
+use syrinx_coordinator::store::{Remedies, Store};
+use syrinx_coordinator::{Coordinator, Ending, Listen, Listener};
+use syrinx_experiments::ENGINES;
+use syrinx_sweep::format::Table;
+use syrinx_sweep::{MetricKind, Problem, ValueType};
+use syrinx_worker::{Capacity, Link, Order, granted_gpus};
+use tokio::sync::{Notify, mpsc};
+
+use crate::load::{Loaded, load};
+use crate::print::{self, note, shell};
+use crate::progress::Progress;
+use crate::{Exit, cli, exhibits, signals};
+
+pub fn run(arguments: cli::Run) -> Result<Exit> {
+    let started = Instant::now();
+    let loaded = load(&arguments.sweep)?;
+    let Loaded { plan, experiment, folder } = &loaded;
+    let cores = cli::cores(arguments.slots);
+    let fit = Capacity::new(cores, &plan.settings, granted_gpus);
+    if let (Err(reason), None) = (&fit, &arguments.listen) {
+        let reason = if cores == 0 { "`--slots 0` trains nothing here" } else { reason };
+        let help = "or let other machines work, with `--listen ADDR --join-file FILE`";
+        return Err(Problem::new(format!("this machine cannot run the sweep: {reason}"), help).into());
+    }
+
+    let runtime = signals::runtime()?;
+    let (interrupt, (orders, worker_orders)) = (Arc::new(Notify::new()), mpsc::unbounded_channel());
+    // The coordinator stops its own worker as it does any other, so only checkpoints are passed on.
+    let (notify, weak_orders) = (interrupt.clone(), orders.downgrade());
+    signals::watch(&runtime, move |order| match order {
+        Order::Leave => notify.notify_one(),
+        Order::Checkpoint => weak_orders.upgrade().into_iter().for_each(|orders| _ = orders.send(order)),
+    })?;
+
+    let remedies = Remedies { archive: arguments.archive, keep_code: arguments.sweep.keep_old_results };
+    let (store, done) = Store::open(folder.clone(), plan.clone(), remedies)?;
+    let kept = done.len();
+    let listen = arguments.listen.map(|address| Listen {
+        address,
+        advertise: arguments.advertise,
+        join_file: arguments.join_file,
+    });
+    let listener = listen.map(|listen| Listener::open(listen, folder)).transpose()?;
+    let new = u64::from(plan.runs()) - kept;
+    tracing::info!(
+        "{}: {} runs in {} conditions; {kept} kept, {new} to run",
+        plan.declaration.name,
+        plan.runs(),
+        plan.conditions.len()
+    );
+
+    let ending = runtime.block_on(async {
+        let coordinator = Coordinator::start(plan.clone(), store, done, arguments.lease, listener)?;
+        let link = Link::Private(Arc::new(coordinator.connector()));
+        let options = syrinx_worker::Options { link, engines: ENGINES, cores, patience: Duration::MAX };
+        let mut worker = tokio::task::JoinSet::new();
+        if cores > 0 && new > 0 {
+            worker.spawn(syrinx_worker::work(options, worker_orders));
+        }
+        let (plan, experiment) = (plan.clone(), *experiment);
+        let describing = coordinator.beside(move |store| store.describe(|| exhibits::gather(experiment, &plan)));
+        let (mut progress, mut trouble) = (Progress::start(), None);
+        let stop = async {
+            tokio::select! {
+                () = interrupt.notified() => {}
+                Some(Ok(Err(error))) = worker.join_next() => trouble = Some(error),
+            }
+        };
+        let ending = coordinator.run(describing, stop, |status| progress.show(status)).await;
+        drop(orders);
+        worker.join_all().await;
+        trouble.map_or(ending, Err)
+    })?;
+    // From here on Ctrl-C has nothing to wait for.
+    runtime.spawn(async move {
+        interrupt.notified().await;
+        std::process::exit(Exit::Interrupted as i32)
+    });
+
+    let exit = tell_outcome(&loaded, &ending, kept, started.elapsed());
+    if !ending.interrupted && ending.status.done > 0 {
+        show_results(&loaded, arguments.format, !arguments.no_report);
+    }
+    Ok(exit)
+}
+
+fn tell_outcome(Loaded { plan, folder, .. }: &Loaded, ending: &Ending, kept: u64, elapsed: Duration) -> Exit {
+    let (status, out) = (&ending.status, shell(folder.root()));
+    let counts = format!("{} of {} runs have results", status.done, status.runs);
+    note(match status.done - kept {
+        0 if status.done == status.runs => format!("Nothing to run: {counts}."),
+        ran => format!("Finished {ran} runs in {}: {counts}.", print::seconds(elapsed.as_secs_f64())),
+    });
+    if ending.interrupted {
+        note("Interrupted. The same command resumes.");
+        return Exit::Interrupted;
+    }
+    if status.failed > 0 {
+        note(format_args!("\n{} runs failed:\n{}", status.failed, super::status::failures(status)));
+        note(format_args!("`syrinx logs {out} --failed` shows their output. The same command retries just these."));
+    }
+    if status.waiting > 0 {
+        let reason = ending
+            .unfit
+            .clone()
+            .unwrap_or_else(|| "runs from all over the grid kept failing, and none finished".to_owned());
+        note(format_args!("\nStopped with {} runs still to do: {reason}.", status.waiting));
+        ending.not_run.iter().take(5).for_each(|run| note(format_args!("  {}", print::harmless(&plan.label(*run)))));
+        if let Some(failure) = &status.last_error {
+            note(format_args!(
+                "The last error: {}\n`syrinx logs {out} --failed` shows more.",
+                print::harmless(failure)
+            ));
+        }
+    }
+    if status.done == status.runs { Exit::Success } else { Exit::Failure }
+}
+
+/// The results are safe by now, so nothing here fails the sweep.
+fn show_results(Loaded { plan, folder, .. }: &Loaded, format: Format, report: bool) {
+    let (root, out) = (folder.root(), shell(folder.root()));
+    match syrinx_analysis::overview(root, format) {
+        Ok(table) => drop(print::line(table.trim_end())),
+        Err(error) => tracing::warn!("no closing table: {error}"),
+    }
+    let mut places = format!("\nResults  {}/*.parquet", folder.table(Table::Runs).display());
+    match report.then(|| syrinx_analysis::write_report(root)) {
+        Some(Ok(written)) => {
+            if format == Format::Table && !written.comparisons.is_empty() {
+                let _ = print::line(format_args!("\n{}", written.comparisons.trim_end()));
+            }
+            places += &format!("\nReport   {}", written.page.display());
+        }
+        Some(Err(error)) => tracing::warn!("the report was not written: {error}"),
+        None => {}
+    }
+    let metrics = &plan.declaration.metrics;
+    let metric = metrics.iter().find(|it| it.kind == MetricKind::Measured && it.value_type == ValueType::Float);
+    let by: String = plan
+        .varied()
+        .into_iter()
+        .map(|it| format!(" --by {}", shell(plan.declaration.parameters[it].name.as_ref())))
+        .collect();
+    let analysis = std::env::args()
+        .next()
+        .filter(|it| it.contains('/'))
+        .map(|it| std::path::Path::new(&it).with_file_name("syrinx-analysis"));
+    let analysis = shell(&analysis.unwrap_or_else(|| "syrinx-analysis".into()));
+    note(format_args!(
+        "{places}\nNext     {analysis} summary {out} --metric {}{by}",
+        metric.map_or("NAME", |it| &it.name)
+    ));
+    note(format_args!("         the same command with `--seeds {}` runs only the new seeds", 2 * plan.seeds.count()));
+}

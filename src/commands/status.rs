@@ -1,0 +1,85 @@
+//! `syrinx status`.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use anyhow::Result;
+use syrinx_coordinator::status::{LISTED, Status};
+
+use crate::cli::{self, Format};
+use crate::{Exit, load, print, progress};
+
+pub fn run(arguments: &cli::Status) -> Result<Exit> {
+    let folder = load::results_folder(&arguments.dir)?;
+    loop {
+        let stored = || Status::stored(&folder, &load::stored_plan(&folder)?);
+        // A coordinator that starts meanwhile moves the files being read.
+        let status =
+            Status::live(&folder).map_or_else(|| stored().or_else(|error| Status::live(&folder).ok_or(error)), Ok)?;
+        match (arguments.format, arguments.watch) {
+            (Format::Json, true) => print::line(serde_json::to_string(&status)?)?,
+            (Format::Json, false) => print::json(&status)?,
+            (Format::Table, true) if std::io::stdout().is_terminal() => {
+                print::line(format_args!("\x1b[H\x1b[J{}", describe(&status)))?
+            }
+            (Format::Table, _) => print::line(describe(&status))?,
+        }
+        if !arguments.watch || !status.live {
+            return Ok(if arguments.watch && status.done < status.runs { Exit::Failure } else { Exit::Success });
+        }
+        std::thread::sleep(Duration::from_secs(1));
+    }
+}
+
+fn describe(status: &Status) -> String {
+    let Status { experiment, done, running, waiting, failed, .. } = status;
+    let state = match (status.live, *done == status.runs) {
+        (true, _) => format!("running: {}", progress::summary(status)),
+        (false, true) => "finished".to_owned(),
+        (false, false) => "not finished".to_owned(),
+    };
+    let mut text =
+        format!("{experiment} is {state}\n{done} done, {running} running, {waiting} waiting, {failed} failed");
+    if !status.waiting_because.is_empty() {
+        text += &format!("\nWaiting because {}", status.waiting_because.join("; "));
+    }
+    if !status.workers.is_empty() {
+        let rows = status.workers.iter().take(LISTED).map(|it| {
+            vec![
+                it.name.clone(),
+                it.slots.to_string(),
+                it.running.to_string(),
+                it.finished.to_string(),
+                it.state.clone(),
+            ]
+        });
+        text += &format!(
+            "\n\n{}{}",
+            print::table(["worker", "slots", "running", "finished", "state"], rows),
+            more(status.workers.len() as u64)
+        );
+    }
+    if !status.running_now.is_empty() {
+        let rows = status
+            .running_now
+            .iter()
+            .map(|it| vec![it.point.clone(), it.runs.to_string(), print::seconds(it.seconds), it.worker.clone()]);
+        text += &format!("\n\n{}", print::table(["running", "in batch", "for", "on"], rows));
+    }
+    if !status.failures.is_empty() {
+        text += &format!("\n\n{}", failures(status));
+    }
+    for damaged in &status.damaged {
+        text += &format!("\n{damaged}; `syrinx run` will set it aside");
+    }
+    text
+}
+
+pub fn failures(status: &Status) -> String {
+    let rows = status.failures.iter().map(|it| vec![it.run_id[..8].to_owned(), it.point.clone(), it.error.clone()]);
+    print::table(["failed", "point", "error"], rows) + &more(status.failed)
+}
+
+fn more(count: u64) -> String {
+    if count > LISTED as u64 { format!("\nand {} more", count - LISTED as u64) } else { String::new() }
+}

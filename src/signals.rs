@@ -1,0 +1,42 @@
+//! Ctrl-C, SIGTERM and SIGUSR1.
+
+use anyhow::Result;
+use syrinx_worker::Order;
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{Exit, print};
+
+/// Training has threads of its own; these only pass messages.
+pub fn runtime() -> Result<Runtime> {
+    Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?)
+}
+
+/// Turns signals into orders. A second Ctrl-C ends the process at once; a second SIGTERM does not, since schedulers
+/// and wrapper scripts repeat it.
+pub fn watch(runtime: &Runtime, obey: impl Fn(Order) + Send + 'static) -> Result<()> {
+    let _inside = runtime.enter();
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut checkpoint = signal(SignalKind::user_defined1())?;
+    runtime.spawn(async move {
+        let mut is_leaving = false;
+        loop {
+            tokio::select! {
+                _ = checkpoint.recv() => {
+                    obey(Order::Checkpoint);
+                    continue;
+                }
+                _ = interrupt.recv() => if is_leaving {
+                    print::note("\nLeaving now. Nothing acknowledged is lost.");
+                    std::process::exit(Exit::Interrupted as i32);
+                },
+                _ = terminate.recv() => {}
+            }
+            if !std::mem::replace(&mut is_leaving, true) {
+                tracing::info!("stopping after a checkpoint; Ctrl-C again leaves now");
+                obey(Order::Leave);
+            }
+        }
+    });
+    Ok(())
+}
