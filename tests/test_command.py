@@ -124,7 +124,7 @@ def test_the_same_command_retries_just_the_failures_and_keeps_their_logs(syrinx)
     )
     logs = syrinx.json("logs", syrinx.out, "--where", "seed=5")
     assert [(log["attempt"], log["log"]) for log in logs] == [(1, "said 5\n"), (2, "said 5\n"), (None, "said 5\n")]
-    assert syrinx("logs", syrinx.out, logs[0]["run_id"][:8], "--failed").out().count("said 5") == 2
+    assert syrinx("logs", syrinx.out, logs[0]["run_id"][:8], "--failed").out().count("\nsaid 5") == 2
 
 
 def test_a_program_that_cannot_start_stops_the_sweep_early(syrinx):
@@ -325,8 +325,9 @@ def test_artifacts_large_and_small_and_bounded_output(syrinx):
         (folder / "plots" / "a.txt").write_text(str(seed))
         (folder / "big.bin").write_bytes(bytes([seed]) * 20_000_000)
         print("first", "x" * 5_000_000, "last")
+        seed == 1 and report(late=1)
     """
-    python(syrinx, body + "        seed == 1 and report(late=1)")
+    python(syrinx, body)
     for seeds in [1, 2]:
         syrinx.run("--seeds", seeds)
     for run, seed in syrinx.query("select run_id, seed from {runs}"):

@@ -39,6 +39,8 @@ pub struct Hub {
     /// Wakes the coordinator when it may have something to decide.
     pub changed: Notify,
     state: Mutex<State>,
+    /// Held while failures are on their way to the inbox, so that the last publication waits for them.
+    recording: Mutex<()>,
 }
 
 pub struct State {
@@ -73,7 +75,7 @@ impl Hub {
             stepped: Instant::now(),
             failed_attempts: 0,
         };
-        Self { plan, store, lease_time, changed: Notify::new(), state: Mutex::new(state) }
+        Self { plan, store, lease_time, changed: Notify::new(), state: Mutex::new(state), recording: Mutex::new(()) }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -128,6 +130,7 @@ impl Hub {
     }
 
     pub fn record_failures(&self) -> anyhow::Result<()> {
+        let _recording = self.recording.lock();
         let attempts = std::mem::take(&mut self.state().unrecorded);
         if attempts.is_empty() { Ok(()) } else { self.store.record_failures(attempts) }
     }

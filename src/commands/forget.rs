@@ -9,6 +9,10 @@ pub fn run(cli::Forget { runs }: &cli::Forget) -> Result<Exit> {
     let folder = load::results_folder(&runs.dir)?;
     let (count, archive) =
         store::forget(&folder, |inventory: &Inventory| runs.check(inventory), |batch| runs.choose(batch))?;
-    print::note(format_args!("Moved {count} runs to {}. `syrinx run` runs them again.", archive.root().display()));
+    print::note(format_args!(
+        "Moved {} to {}, for `syrinx run` to redo.",
+        syrinx_sweep::counted(count, "run"),
+        archive.root().display()
+    ));
     Ok(Exit::Success)
 }

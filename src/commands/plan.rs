@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Map, json};
 use syrinx_coordinator::store::{Lock, Survey};
 use syrinx_sweep::program::COMMAND;
-use syrinx_sweep::{Plan, Value};
+use syrinx_sweep::{Plan, Value, counted};
 
 use crate::cli::{self, Format};
 use crate::load::{Loaded, load};
@@ -64,10 +64,19 @@ pub fn run(arguments: &cli::Plan) -> Result<Exit> {
         print::line(format_args!("and {} more conditions", order.len() - MOST_ROWS))?;
     }
     describe_fixed(&plan, &plan.values(order[0]))?;
-    let totals = format!("{} conditions x {seeds} seeds = {runs} runs: {kept} kept, {} new", order.len(), runs - kept);
+    let totals = format!(
+        "{} x {} = {}: {kept} kept, {} new",
+        counted(order.len(), "condition"),
+        counted(seeds, "seed"),
+        counted(runs, "run"),
+        runs - kept
+    );
     print::line(format_args!("\n{totals}, in {}", folder.root().display()))?;
     if outside > 0 {
-        print::line(format_args!("{outside} more runs there are outside this sweep's axes or seeds, and stay"))?;
+        print::line(format_args!(
+            "{} outside this sweep's axes or seeds will stay there too",
+            counted(outside, "run")
+        ))?;
     }
     Ok(Exit::Success)
 }

@@ -9,7 +9,7 @@ use syrinx_coordinator::store::{Remedies, Store};
 use syrinx_coordinator::{Coordinator, Ending, Listen, Listener};
 use syrinx_experiments::ENGINES;
 use syrinx_sweep::format::Table;
-use syrinx_sweep::{MetricKind, Problem, ValueType};
+use syrinx_sweep::{MetricKind, Problem, ValueType, counted};
 use syrinx_worker::{Capacity, Link, Order, granted_gpus};
 use tokio::sync::{Notify, mpsc};
 
@@ -50,10 +50,10 @@ pub fn run(arguments: cli::Run) -> Result<Exit> {
     let listener = listen.map(|listen| Listener::open(listen, folder)).transpose()?;
     let new = u64::from(plan.runs()) - kept;
     tracing::info!(
-        "{}: {} runs in {} conditions; {kept} kept, {new} to run",
+        "{}: {} in {}; {kept} kept, {new} to run",
         plan.declaration.name,
-        plan.runs(),
-        plan.conditions.len()
+        counted(plan.runs(), "run"),
+        counted(plan.conditions.len(), "condition")
     );
 
     let ending = runtime.block_on(async {
@@ -93,17 +93,17 @@ pub fn run(arguments: cli::Run) -> Result<Exit> {
 
 fn tell_outcome(Loaded { plan, folder, .. }: &Loaded, ending: &Ending, kept: u64, elapsed: Duration) -> Exit {
     let (status, out) = (&ending.status, shell(folder.root()));
-    let counts = format!("{} of {} runs have results", status.done, status.runs);
+    let counts = format!("{} of {} have results", status.done, status.runs);
     note(match status.done - kept {
         0 if status.done == status.runs => format!("Nothing to run: {counts}."),
-        ran => format!("Finished {ran} runs in {}: {counts}.", print::seconds(elapsed.as_secs_f64())),
+        ran => format!("Finished {} in {}: {counts}.", counted(ran, "run"), print::seconds(elapsed.as_secs_f64())),
     });
     if ending.interrupted {
         note("Interrupted. The same command resumes.");
         return Exit::Interrupted;
     }
     if status.failed > 0 {
-        note(format_args!("\n{} runs failed:\n{}", status.failed, super::status::failures(status)));
+        note(format_args!("\n{} failed:\n{}", counted(status.failed, "run"), super::status::failures(status)));
         note(format_args!("`syrinx logs {out} --failed` shows their output. The same command retries just these."));
     }
     if status.waiting > 0 {
@@ -111,7 +111,7 @@ fn tell_outcome(Loaded { plan, folder, .. }: &Loaded, ending: &Ending, kept: u64
             .unfit
             .clone()
             .unwrap_or_else(|| "runs from all over the grid kept failing, and none finished".to_owned());
-        note(format_args!("\nStopped with {} runs still to do: {reason}.", status.waiting));
+        note(format_args!("\nStopped with {} still to do: {reason}.", counted(status.waiting, "run")));
         ending.not_run.iter().take(5).for_each(|run| note(format_args!("  {}", print::harmless(&plan.label(*run)))));
         if let Some(failure) = &status.last_error {
             note(format_args!(

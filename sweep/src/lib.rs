@@ -12,9 +12,9 @@ pub mod program;
 pub mod rows;
 pub mod schema;
 pub mod shard;
-mod suggest;
 mod typed;
 mod value;
+mod words;
 
 pub use declaration::{Declaration, Demand, Exhibit, Metric, MetricKind};
 pub use file::{Seeds, Settings, SweepFile};
@@ -22,6 +22,6 @@ pub use identity::{ConditionId, Identity, Point, RunId, digest, digest_in};
 pub use parameter::{Invalid, Kind, Parameter};
 pub use plan::{MOST_RUNS, Plan, Planned, RunNumber, Stale};
 pub use problem::{Problem, Span};
-pub use suggest::nearest;
 pub use typed::FromValue;
 pub use value::{Value, ValueType};
+pub use words::{counted, nearest};

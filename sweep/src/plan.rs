@@ -199,7 +199,10 @@ impl Plan {
         }
         let differences =
             |values: &Vec<Value>| (0..stored.len()).filter(|&it| values[it] != stored[it]).collect::<Vec<_>>();
-        let closest = projections.iter().min_by_key(|values| differences(values).len())?;
+        // Sub-grids are mostly told apart by a name, so a number is the likelier to have been edited.
+        let names = |places: &[usize]| places.iter().filter(|&&it| stored[it].as_float().is_none()).count();
+        let closest =
+            projections.iter().min_by_key(|values| (names(&differences(values)), differences(values).len()))?;
         let position = *differences(closest).first()?;
         let parameter = self.declaration.parameters[position].name.clone();
         Some(Stale { parameter, stored: stored[position].clone(), planned: closest[position].clone() })

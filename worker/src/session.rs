@@ -99,7 +99,7 @@ impl Worker {
                 return Ok(ending);
             }
             self.connection.send_replace(None);
-            tracing::info!("lost the coordinator; {} leases go on meanwhile", self.leases.len());
+            tracing::info!("lost the coordinator; training goes on meanwhile");
         }
     }
 
@@ -218,7 +218,11 @@ impl Worker {
         if matches!(self.options.link, crate::Link::JoinFile(_)) {
             match &self.capacity {
                 Ok(capacity) => {
-                    tracing::info!("joined a sweep of `{}` with {} slots", sweep.declaration.name, capacity.slots.len())
+                    tracing::info!(
+                        "joined a sweep of `{}` with {}",
+                        sweep.declaration.name,
+                        syrinx_sweep::counted(capacity.slots.len(), "slot")
+                    )
                 }
                 Err(reason) => tracing::warn!("this worker cannot take any run: {reason}"),
             }

@@ -82,7 +82,7 @@ pub fn archive(folder: &Folder, survey: Survey) -> Result<()> {
             stored
         }
     };
-    tracing::info!("moved {moved} old runs to {}", archive.root().display());
+    tracing::info!("moved {} to {}", syrinx_sweep::counted(moved, "old run"), archive.root().display());
     Ok(())
 }
 

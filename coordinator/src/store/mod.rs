@@ -76,8 +76,8 @@ impl Store {
         }
         if !survey.stored.others.is_empty() {
             tracing::warn!(
-                "{} runs in the folder are outside this sweep's axes or seeds; they stay",
-                survey.stored.others.len()
+                "the folder also keeps {} outside this sweep's axes or seeds",
+                syrinx_sweep::counted(survey.stored.others.len(), "run")
             );
         }
 

@@ -181,7 +181,10 @@ impl Conflict {
                 }
                 let [stored, planned] =
                     [stored, planned].map(|it| if *it == Value::Null { "not set".into() } else { it.quoted() });
-                format!("`{parameter}` was {stored} and is now {planned} ({} runs differ)", runs.len())
+                format!(
+                    "`{parameter}` was {stored} and is now {planned} ({} affected)",
+                    syrinx_sweep::counted(runs.len(), "run")
+                )
             }
             Conflict::Code(file) => {
                 help += ";\nif the edit cannot change any result, add `--keep-old-results`";

@@ -10,7 +10,7 @@ use std::process::{ChildStdin, Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_process_group, wait};
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpgid, kill_process, kill_process_group, wait};
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
 
@@ -67,12 +67,7 @@ impl Shared {
 
     fn kill_all(&self) {
         self.signal(Signal::KILL);
-        // Orphans go to the thread that started the program, or to the main one.
-        for task in std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten() {
-            let children = std::fs::read_to_string(task.path().join("children")).unwrap_or_default();
-            let children = children.split_whitespace().filter_map(|child| Pid::from_raw(child.parse().ok()?));
-            children.for_each(|child| _ = kill_process(child, Signal::KILL));
-        }
+        children().for_each(|child| _ = kill_process(child, Signal::KILL));
     }
 
     /// Waits for the program, then ends what it has left running.
@@ -83,6 +78,10 @@ impl Shared {
         while status.is_none() || self.asked.load(SeqCst) {
             let Ok(Some((child, ended))) = next(WaitOptions::empty()) else { break };
             status = if child == program || status.is_some() { Some(ended) } else { None };
+            if child == program && self.asked.load(SeqCst) {
+                let escaped = children().filter(|child| getpgid(Some(*child)) != Ok(program));
+                escaped.for_each(|child| _ = kill_process(child, Signal::TERM));
+            }
         }
         self.signal(Signal::KILL);
         while let Ok(reaped) = next(WaitOptions::NOHANG) {
@@ -96,6 +95,14 @@ impl Shared {
             (status.and_then(WaitStatus::exit_status), status.and_then(WaitStatus::terminating_signal));
         Exit { code, signal, asked: self.asked.swap(false, SeqCst) }
     }
+}
+
+/// The program, and on Linux the orphans adopted from it. Those belong to any of this process's threads.
+fn children() -> impl Iterator<Item = Pid> {
+    std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten().flat_map(|task| {
+        let listed = std::fs::read_to_string(task.path().join("children")).unwrap_or_default();
+        listed.split_whitespace().filter_map(|child| Pid::from_raw(child.parse().ok()?)).collect::<Vec<_>>()
+    })
 }
 
 /// A worker that has gone needs no reply.

@@ -146,7 +146,9 @@ impl Grid {
         let project = |alternative: &Vec<Axis>| {
             let mut values = self.defaults.clone();
             for column in self.shared.iter().chain(alternative).flatten() {
-                values[column.parameter] = stored[column.parameter].clone();
+                // A single value is fixed, wherever it is written.
+                values[column.parameter] =
+                    if column.is_single { &column.values[0] } else { &stored[column.parameter] }.clone();
             }
             self.finish(declaration, &mut values);
             values
@@ -198,7 +200,14 @@ fn assign(columns: &[Column], place: usize, values: &mut [Value]) {
 fn zipped(columns: Vec<Column>, declaration: &Declaration) -> Result<Axis, Problem> {
     let describe = |it: &Column| format!("`{}` has {}", declaration.parameters[it.parameter].name, it.values.len());
     match columns.iter().find(|column| column.values.len() != columns[0].values.len()) {
-        None => Ok(columns),
+        None => match values::first_repeat(&columns) {
+            None => Ok(columns),
+            Some((first, repeat)) => Err(Problem::at(
+                columns[0].span.clone(),
+                format!("these zipped axes have the same values at places {} and {}", first + 1, repeat + 1),
+                "remove one; for more runs of a condition, raise `seeds`",
+            )),
+        },
         Some(odd) => Err(Problem::at(
             odd.span.clone(),
             format!("zipped axes differ in length: {} values and {}", describe(&columns[0]), describe(odd)),

@@ -1,13 +1,13 @@
 //! From what the file says about a parameter to its accepted values.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use toml::Spanned;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::range::{LONGEST_AXIS, Range};
-use crate::file::{Entries, Entry, Random};
+use crate::file::{Entries, Entry, Node, Random};
 use crate::{Declaration, Kind, Problem, Span, Value, digest};
 
 /// The values that one line of the file gives one parameter.
@@ -16,6 +16,8 @@ pub struct Column {
     pub parameter: usize,
     pub span: Span,
     pub values: Vec<Value>,
+    /// Written as one value, and not as a list or a range.
+    pub is_single: bool,
 }
 
 /// An entry's values as written, or as its range spells them out.
@@ -67,7 +69,7 @@ impl Reader<'_> {
     pub fn axis(&mut self, entry: &Entry) -> Result<Column, Problem> {
         let written = listed(entry)?;
         let column = self.column(entry, &written)?;
-        match first_repeat(&column.values) {
+        match first_repeat(std::slice::from_ref(&column)).map(|(_, repeat)| repeat) {
             None => Ok(column),
             Some(place) => Err(Problem::at(
                 written[place].span(),
@@ -86,7 +88,8 @@ impl Reader<'_> {
             accepted => accepted.map_err(|invalid| Problem::at(value.span(), invalid.problem, invalid.remedy)),
         };
         let values = values.iter().map(accept).collect::<Result<_, _>>()?;
-        Ok(Column { parameter: position, span: entry.name.span().start..entry.node.span().end, values })
+        let is_single = matches!(entry.node.get_ref(), Node::One(_));
+        Ok(Column { parameter: position, span: entry.name.span().start..entry.node.span().end, values, is_single })
     }
 
     fn file(&mut self, relative: &str, span: Span) -> Result<Value, Problem> {
@@ -101,7 +104,10 @@ impl Reader<'_> {
     }
 }
 
-fn first_repeat(values: &[Value]) -> Option<usize> {
-    let mut seen = HashSet::with_capacity(values.len());
-    values.iter().position(|value| !seen.insert(value.to_string()))
+/// The first two places at which columns of one length all have the same values.
+pub fn first_repeat(columns: &[Column]) -> Option<(usize, usize)> {
+    let length = columns.first()?.values.len();
+    let mut seen = HashMap::with_capacity(length);
+    let row = |place: usize| columns.iter().map(|column| column.values[place].quoted() + ",").collect::<String>();
+    (0..length).find_map(|place| Some((seen.insert(row(place), place)?, place)))
 }

@@ -1,4 +1,10 @@
-//! "Did you mean" for misspelt names.
+//! Wording that messages share.
+
+/// "1 run", "2 runs".
+pub fn counted<N: std::fmt::Display>(count: N, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
 
 /// Up to three of `known` that resemble `given`, the closest first.
 pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {

@@ -1,0 +1,177 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use roaring::RoaringBitmap;
+use syrinx_coordinator::scheduler::{Effect, Event, Fault, LeaseId, MOST_LOSSES, Scheduler, WorkerId};
+use syrinx_sweep::Plan;
+
+use crate::{LEASE, plan};
+
+struct Rig {
+    scheduler: Scheduler,
+    now: Duration,
+}
+
+impl Rig {
+    fn new(plan: Arc<Plan>) -> Self {
+        Self { scheduler: Scheduler::new(plan, RoaringBitmap::new(), LEASE, 0), now: Duration::ZERO }
+    }
+
+    fn step(&mut self, event: Event) -> Vec<Effect> {
+        let effects = self.scheduler.step(event, self.now);
+        self.scheduler.check().unwrap();
+        effects
+    }
+
+    fn join(&mut self, worker: WorkerId, held: &[(LeaseId, &[u32])]) -> Vec<Effect> {
+        let held = held.iter().map(|(lease, runs)| (*lease, runs.iter().collect())).collect();
+        let effects = self.step(Event::Joined { worker, name: worker.to_string(), engines: vec![0], held });
+        self.step(Event::Heartbeat { worker, slots: 1 });
+        effects
+    }
+
+    fn take(&mut self, worker: WorkerId) -> Option<(LeaseId, Vec<u32>)> {
+        match self.step(Event::Ready { worker }).pop() {
+            Some(Effect::Assign { lease, runs, .. }) => Some((lease, runs.into_iter().collect())),
+            _ => None,
+        }
+    }
+
+    fn finish(&mut self, lease: LeaseId, runs: &[u32], seconds: f64) -> Vec<Effect> {
+        self.step(Event::Delivered { lease, finished: runs.iter().collect(), failed: vec![], seconds })
+    }
+
+    fn fail(&mut self, (lease, runs): (LeaseId, Vec<u32>)) -> Vec<Effect> {
+        let failed = runs.into_iter().map(|run| (run, Fault::default())).collect();
+        self.step(Event::Delivered { lease, finished: RoaringBitmap::new(), failed, seconds: 0.0 })
+    }
+}
+
+#[test]
+fn long_runs_go_first_and_alone_and_tiny_ones_in_batches() {
+    let mut rig = Rig::new(plan(&[1.0 / 1024.0, 60.0], 2000, 0, false));
+    rig.join(1, &[]);
+    let sizes: Vec<_> = std::iter::from_fn(|| rig.take(1)).map(|(_, runs)| runs.len()).collect();
+    assert!(sizes[..2000].iter().all(|size| *size == 1));
+    assert_eq!(sizes[2000..2005], [512, 512, 488, 244, 122]);
+}
+
+#[test]
+fn batches_follow_the_measured_time() {
+    let mut rig = Rig::new(plan(&[1.0], 10_000, 0, false));
+    rig.join(1, &[]);
+    let (lease, runs) = rig.take(1).unwrap();
+    assert_eq!(runs.len(), 1);
+    rig.finish(lease, &runs, 1.0 / 128.0);
+    assert_eq!(rig.take(1).unwrap().1.len(), 64);
+}
+
+#[test]
+fn a_lease_lapses_at_its_deadline_and_a_late_result_ends_the_repeat() {
+    let mut rig = Rig::new(plan(&[1.0], 1, 0, false));
+    rig.join(1, &[]);
+    let (first, runs) = rig.take(1).unwrap();
+    rig.now = LEASE - Duration::from_millis(1);
+    assert_eq!(rig.step(Event::Clock), []);
+    rig.now = LEASE;
+    assert_eq!(rig.step(Event::Clock), [Effect::Evict { worker: 1, name: "1".into() }]);
+    rig.join(2, &[]);
+    let (second, again) = rig.take(2).unwrap();
+    assert_eq!(again, runs);
+    assert_eq!(rig.fail((first, runs.clone())), [], "a lapsed lease cannot fail a run");
+    assert_eq!(rig.finish(first, &runs, 1.0), [Effect::Revoke { worker: 2, lease: second }]);
+    assert_eq!(rig.finish(second, &runs, 1.0), []);
+    assert!(rig.scheduler.is_finished());
+}
+
+#[test]
+fn a_worker_from_before_a_restart_keeps_its_run_unless_another_has_had_it_for_long() {
+    for (waited, veteran_keeps_it) in [(LEASE / 2, true), (LEASE, false)] {
+        let mut rig = Rig::new(plan(&[1.0], 1, 0, false));
+        rig.join(1, &[]);
+        let (lease, _) = rig.take(1).unwrap();
+        rig.now = waited;
+        let revoked = if veteran_keeps_it {
+            Effect::Revoke { worker: 1, lease }
+        } else {
+            Effect::Revoke { worker: 2, lease: 77 }
+        };
+        assert_eq!(rig.join(2, &[(77, &[0])]), [revoked]);
+        assert_eq!(rig.scheduler.holds(77, 0), veteran_keeps_it);
+    }
+}
+
+#[test]
+fn losing_workers_costs_no_retries_but_has_a_bound() {
+    for (case, leaves, checkpoints, is_set_aside) in
+        [("drained", true, false, false), ("killed, but advancing", false, true, false), ("killed", false, false, true)]
+    {
+        let mut rig = Rig::new(plan(&[1.0], 1, 0, false));
+        for worker in 0..MOST_LOSSES.into() {
+            rig.join(worker, &[]);
+            assert!(rig.take(worker).is_some(), "{case}");
+            leaves.then(|| rig.step(Event::Leaving { worker }));
+            checkpoints.then(|| rig.step(Event::Checkpointed { run: 0 }));
+            rig.step(Event::Disconnected { worker });
+        }
+        assert_eq!(rig.scheduler.set_aside().contains(0), is_set_aside, "{case}");
+    }
+}
+
+#[test]
+fn a_run_is_set_aside_after_its_retries() {
+    let mut rig = Rig::new(plan(&[1.0], 1, 2, false));
+    rig.join(1, &[]);
+    let mut attempts = Vec::new();
+    while let Some(task) = rig.take(1) {
+        attempts.extend(
+            rig.fail(task)
+                .into_iter()
+                .filter_map(|it| if let Effect::Record(it) = it { Some(it.attempt) } else { None }),
+        );
+    }
+    assert_eq!((attempts, rig.scheduler.set_aside().len()), (vec![1, 2, 3], 1));
+}
+
+#[test]
+fn a_worker_that_fails_everything_is_benched_and_its_victims_are_pardoned() {
+    for (has_peer, victims) in [(true, 4), (false, 128)] {
+        let mut rig = Rig::new(plan(&[1.0], 5000, 0, false));
+        rig.join(1, &[]);
+        has_peer.then(|| rig.join(2, &[]));
+        let mut failed = 0;
+        while let Some(task) = rig.take(1) {
+            failed += task.1.len();
+            rig.fail(task);
+        }
+        assert_eq!((failed, rig.scheduler.set_aside().len(), rig.scheduler.is_stalled()), (victims, 0, !has_peer));
+    }
+}
+
+#[test]
+fn a_bad_condition_does_not_bench_the_only_worker() {
+    let mut rig = Rig::new(plan(&[2.0, 1.0], 300, 1, false));
+    rig.join(1, &[]);
+    while let Some((lease, runs)) = rig.take(1) {
+        if runs[0] < 300 {
+            rig.fail((lease, runs))
+        } else {
+            rig.finish(lease, &runs, 1.0)
+        };
+    }
+    assert_eq!(rig.scheduler.done(), &(300..600).collect());
+}
+
+#[test]
+fn a_refused_shard_is_narrowed_down_to_its_culprit() {
+    let mut rig = Rig::new(plan(&[0.001], 400, 0, false));
+    rig.join(1, &[]);
+    while let Some((lease, runs)) = rig.take(1) {
+        if runs.contains(&77) {
+            rig.step(Event::Rejected { lease, reason: String::new() })
+        } else {
+            rig.finish(lease, &runs, 0.1)
+        };
+    }
+    assert_eq!((rig.scheduler.done().len(), rig.scheduler.set_aside().min()), (399, Some(77)));
+}
