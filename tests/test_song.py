@@ -108,9 +108,9 @@ def test_a_changed_fixed_parameter_is_refused_until_it_is_an_axis_or_archived(sy
 
 
 def test_an_integer_for_a_float_is_the_same_run(syrinx):
-    syrinx.song(grid="gamma = [1]")
+    syrinx.song(grid="K = [1]\ngamma = [1]")
     syrinx.run()
-    syrinx.song(grid="gamma = [1.0]")
+    syrinx.song(grid="K = [1]\ngamma = [1.0]")
     assert "Nothing to run" in syrinx.run().log()
     assert "Nothing to run" in syrinx.run("--set", "gamma=1e0").log()
 

@@ -59,7 +59,7 @@ fn ids(plan: &Plan) -> BTreeSet<String> {
 
 #[test]
 fn an_id_never_changes() {
-    assert_eq!(plan("seeds = [7]").point(0).id().to_string(), "PINNED");
+    assert_eq!(plan("seeds = [7]").point(0).id().to_string(), "3421b6e37e85ea7180256060aab98cd6");
 }
 
 #[test]

@@ -75,8 +75,9 @@ impl Link {
                 Ok(session) => return Ok(Some(session)),
                 Err(error) => error,
             };
-            distrusted = if error.is::<Distrust>() { distrusted + 1 } else { 0 };
-            if error.is::<Refused>() || distrusted >= 5 {
+            // Not only in a row: when the coordinator hangs up, its reason does not always arrive first.
+            distrusted += u32::from(error.is::<Distrust>());
+            if error.is::<Refused>() || distrusted >= 3 {
                 return Err(Refused(error.to_string()).into());
             }
             if started.elapsed() >= patience {

@@ -120,6 +120,10 @@ impl Scheduler {
             known.worker = worker;
             return;
         }
+        // Only the connection was lost, so the runs are not to blame.
+        for run in &runs {
+            self.troubles.get_mut(&run).into_iter().for_each(|it| it.losses = it.losses.saturating_sub(1));
+        }
         let overtaken = |_: &LeaseId, it: &mut Lease| now < it.since + self.lease_time && !it.runs.is_disjoint(&runs);
         for (lease, Lease { worker, runs, .. }) in self.leases.extract_if(.., overtaken) {
             self.queue.push(runs);
