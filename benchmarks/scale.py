@@ -57,7 +57,7 @@ def finish(process: subprocess.Popen[str]) -> float:
     assert process.stderr
     log = process.stderr.read()
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if status or "have results" not in log:
         sys.exit(log)
     return usage.ru_maxrss / 1024
 
