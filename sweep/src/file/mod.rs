@@ -136,7 +136,7 @@ impl SweepFile {
 
     /// `path` is where the text came from: relative paths start from its folder.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Problem> {
-        let mut file: Self = toml::from_str(text).map_err(|error| explain(&error))?;
+        let mut file: Self = toml::from_str(text).map_err(|error| explain(&error, text))?;
         let folder = path.parent().unwrap_or(path).join(file.folder.take().unwrap_or_default()).join(".");
         file.folder = Some(std::path::absolute(&folder).unwrap_or(folder).components().collect());
         file.path = path.to_owned();
@@ -200,7 +200,7 @@ impl SweepFile {
     }
 }
 
-fn explain(error: &toml::de::Error) -> Problem {
+fn explain(error: &toml::de::Error, text: &str) -> Problem {
     let (span, message) = (error.span().unwrap_or_default(), error.message());
     // Serde names the unknown key and then the known ones, each in backticks.
     let mut quoted = message.split('`').skip(1).step_by(2);
@@ -218,10 +218,21 @@ fn explain(error: &toml::de::Error) -> Problem {
             };
             Problem::at(span, format!("`{key}` is missing"), help)
         }
-        _ => Problem::at(
-            span.start..span.end.max(span.start + 1),
-            message,
-            "a sweep file is TOML: text needs straight quotes, decimals a point, and list items commas between them",
-        ),
+        _ => {
+            let start = text[..text.floor_char_boundary(span.start)].rfind('\n').map_or(0, |end| end + 1);
+            let line = text[start..].lines().next().unwrap_or_default();
+            Problem::at(span.start..span.end.max(span.start + 1), message, syntax_help(line))
+        }
+    }
+}
+
+/// Most of these cannot be seen in an editor, or come from pasting.
+fn syntax_help(line: &str) -> String {
+    match line.chars().find(|it| it.is_whitespace() && !it.is_ascii()) {
+        Some(space) => format!("this line has the special space U+{:04X}: type a plain one", u32::from(space)),
+        None if line.contains('\r') => "its lines end in a bare carriage return: save it with Unix or Windows line ends".into(),
+        None if line.starts_with("```") => "remove the ``` lines that came with the pasted text".into(),
+        None if line.contains(['“', '”', '‘', '’']) => "use straight quotes instead of curly ones".into(),
+        None => "a sweep file is TOML: text needs quotes, decimals a digit and a point, and lists commas".into(),
     }
 }
