@@ -34,7 +34,7 @@ pub fn load(sweep: &cli::Sweep) -> Result<Loaded> {
         let (mut plan, folder) = (plan(&file, experiment)?, Folder(sweep.out()));
         check_analysis(text, &plan.declaration)?;
         if let Some(program) = plan.program.take() {
-            let manifest = Manifest::gather(&file, &plan, &program, stored_manifest(&folder).as_ref(), folder.root())?;
+            let manifest = Manifest::gather(&file, &plan, &program, stored_manifest(&folder, &program), folder.root())?;
             plan.program = Some(program.with_manifest(manifest));
         }
         Ok(Loaded { plan: Arc::new(plan), experiment, folder })
@@ -118,7 +118,8 @@ fn typed(written: &Declaration, name: &str, text: &str) -> Result<Value, Problem
         {
             Ok(value)
         }
-        accepted => accepted.map_err(|invalid| Problem::new(invalid.problem, invalid.remedy)),
+        Err(invalid) => Err(Problem::new(invalid.problem, invalid.remedy)),
+        Ok(accepted) => Ok(parameter.as_written(&accepted)),
     }
 }
 

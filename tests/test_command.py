@@ -158,11 +158,12 @@ def test_reordering_the_file_runs_nothing(syrinx):
 
 
 def test_an_axis_of_integers_can_grow_a_fraction(syrinx):
-    shell(syrinx, "true", "grid.x = [1, 2]")
+    python(syrinx, "report(given=f\"{sys.argv[1]} {params['x']}\")", "grid.x = [1, 2]", ["{x}"])
     syrinx.run()
-    shell(syrinx, "true", "grid.x = [1, 2, 0.5]")
-    assert "2 kept, 1 to run" in syrinx.run().log()
-    assert syrinx.query("select x from {runs} order by x") == [(0.5,), (1.0,), (2.0,)]
+    syrinx.write((syrinx.folder / "sweep.toml").read_text().replace("[1, 2]", "[1, 2, 0.5, 3.0]"))
+    assert "2 kept, 6 to run" in syrinx.run("--seeds", 2).log()
+    expected = [(0.5, "0.5 0.5"), (1, "1 1"), (2, "2 2"), (3, "3.0 3.0")]
+    assert syrinx.query("select distinct x, given from {runs} order by x") == expected
 
 
 def test_set_refuses_a_name_that_nothing_uses(syrinx):
@@ -433,3 +434,99 @@ def test_the_published_schema_is_current_and_accepts_every_sweep_here(syrinx):
         jsonschema.validate(tomllib.loads(path.read_text()), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"experiment": "song", "sedes": 3}, schema)
+
+
+@pytest.mark.parametrize("way", ["created late", "a.out", "outside", "module", "package", "shell line", "left the grid"])
+def test_an_edit_is_noticed_however_the_program_is_named(syrinx, way):
+    script, command, rest = {
+        "created late": ("late.sh", ["sh", "late.sh"], ""),
+        "a.out": ("a.out", ["./a.out"], ""),
+        "outside": ("build/sim", ["../build/sim"], "folder = 'tmp'"),
+        "module": ("train.py", ["python3", "-m", "train"], ""),
+        "package": ("lab/train.py", ["python3", "-m", "lab.train"], ""),
+        "shell line": ("run.sh", ["sh", "-c", "true && sh run.sh; true"], ""),
+        "left the grid": ("a.sh", ["sh", "{script}"], "grid.script = ['a.sh']"),
+    }[way]
+    sweep = f'experiment = "command"\ncommand = {json.dumps(command)}\n{rest}'
+    syrinx.write(sweep)
+    if way == "created late":
+        syrinx.run(code=1)
+    syrinx.write("#!/bin/sh\n", script).chmod(0o755)
+    syrinx.run()
+    if way == "left the grid":
+        syrinx.write("#!/bin/sh\n", "b.sh")
+        syrinx.write(sweep.replace("a.sh", "b.sh"))
+        syrinx.run()
+        syrinx.write(sweep)
+    syrinx.write("#!/bin/sh\n# edited\n", script)
+    assert f"{script} has changed" in syrinx.run("--seeds", 2, code=2).log()
+
+
+def test_a_file_that_the_program_creates_is_no_input_even_after_a_kill(syrinx):
+    shell(syrinx, "echo @seed >> tally.txt; [ @seed = 0 ] || [ -e go ] || sleep 99", "seeds = 3")
+    process = syrinx.start_run("--slots", 1)
+    until(lambda: list(syrinx.out.glob("runs/part*")))
+    process.kill()
+    process.wait()
+    syrinx.write("", "go")
+    syrinx.run()
+    syrinx.run("--seeds", 4)
+
+
+def test_an_edit_stops_a_coordinator_that_waits_for_workers(syrinx):
+    python(syrinx, "pass")
+    coordinator = syrinx.coordinate()
+    until((syrinx.folder / "join.json").exists)
+    syrinx.write("# edited", "train.py")
+    assert "train.py changed" in ends(coordinator, 1).log()
+
+
+def test_overwriting_the_metrics_file_is_a_failure(syrinx):
+    shell(syrinx, """for a in 1 5 9; do echo "{\\"a\\": $a}" >$SYRINX_METRICS; sleep 0.1; done""", "retries = 0")
+    assert "open it for appending" in syrinx.run(code=1).log()
+
+
+def test_a_metric_named_like_a_parameter_stops_the_run_at_once(syrinx):
+    python(syrinx, "report(step=1, lr=1); time.sleep(99)", "params.lr = 0.1")
+    ends(syrinx.start_run(), 1, timeout=10)
+
+
+def test_exit_0_after_sigusr1_to_the_whole_job_is_not_a_finished_run(syrinx):
+    body = """
+        signal.signal(signal.SIGUSR1, lambda *_: ((folder / "saved").write_text("x"), sys.exit(0)))
+        if not (folder / "saved").exists():
+            report(whole=0); Path("waiting").touch(); time.sleep(99)
+        report(whole=1)
+    """
+    python(syrinx, body, "retries = 0")
+    process = syrinx.start_run()
+    until((syrinx.folder / "waiting").exists)
+    for member in psutil.Process(process.pid).children(recursive=True):
+        member.send_signal(signal.SIGUSR1)
+    ends(process)
+    assert syrinx.query("select whole from {runs}") == [(1,)]
+
+
+def test_forget_discards_a_checkpoint_that_keeps_failing_and_a_mistyped_metric(syrinx):
+    body = """
+        if (folder / "state").exists():
+            sys.exit("unreadable")
+        (folder / "state").write_text("x")
+        report(checkpoint=True, score=0.5 if Path("mended").exists() else "0.5")
+        sys.exit(not Path("began").exists() and Path("began").touch() is None)
+    """
+    python(syrinx, body)
+    assert "began from a checkpoint" in syrinx.run(code=1).log()
+    syrinx("forget", syrinx.out, "--where", "seed=0")
+    syrinx("run", "sweep.toml")
+    syrinx("forget", syrinx.out, "--where", "seed=0")
+    assert not (syrinx.out / "report.html").exists()
+    syrinx.write("", "mended")
+    syrinx.run()
+    assert syrinx.query("select score from {runs}") == [(0.5,)]
+
+
+def test_a_persistent_program_may_end_itself_between_runs(syrinx):
+    syrinx.write("import json, sys\nprint(json.loads(input())['done'], flush=True)", "serve.py")
+    syrinx.write('experiment = "command"\ncommand = ["python3", "serve.py"]\npersistent = true\nseeds = 6\nretries = 0')
+    syrinx.run("--slots", 1)

@@ -192,3 +192,12 @@ def test_file_checks_on_resume_do_not_grow_with_the_runs(syrinx):
         return len((syrinx.folder / "calls").read_text().splitlines())
 
     assert calls(30_000) < calls(30) + 200
+
+
+def test_two_copies_merged_into_one_folder_are_refused(syrinx):
+    two_parts(syrinx)
+    shutil.copytree(syrinx.out, syrinx.folder / "copy")
+    syrinx("forget", syrinx.out, "--where", "seed=0")
+    shutil.copytree(syrinx.out, syrinx.folder / "copy", dirs_exist_ok=True)
+    assert "more than once" in syrinx.run("--out", "copy", code=2).log()
+    assert "more than once" in syrinx("status", "copy", code=2).log()

@@ -180,7 +180,7 @@ impl Coordinator {
         background.await?;
         status_writer.await?;
         if self.hub.state().fatal.is_none() {
-            self.in_background(|hub| hub.record_failures().and_then(|()| hub.store.publish())).await?;
+            self.in_background(|hub| hub.record_failures().and_then(|()| hub.store.close())).await?;
         }
         if let Some(error) = self.hub.state().fatal.take() {
             return Err(

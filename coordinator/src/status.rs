@@ -192,7 +192,9 @@ fn why_waiting(plan: &Plan, state: &State, engine: usize) -> Option<String> {
         () if state.farewell.is_some() => "the coordinator is stopping".to_owned(),
         () if workers.is_empty() => "no worker is connected".to_owned(),
         () if able.is_empty() => format!("no worker has the engine `{}`", plan.engines[engine]),
-        () if able.iter().all(|it| it.slots == 0) => "no worker has the cores or GPUs that a run needs".to_owned(),
+        () if able.iter().all(|it| it.slots == 0) => {
+            format!("no worker can take a run: {}", state.why_nobody_fits().unwrap_or("none has announced a slot yet"))
+        }
         () if able.iter().all(|it| it.slots == 0 || it.is_benched(state.now)) => {
             "every worker is benched for failing".to_owned()
         }

@@ -4,6 +4,7 @@ pub mod command;
 mod experiment;
 mod maths;
 pub mod random;
+mod scratch;
 pub mod song;
 pub mod tensors;
 
@@ -11,6 +12,7 @@ pub use experiment::{
     Blob, Curve, Engine, Experiment, Host, Inputs, Outcome, Report, Setup, Signal, Trainer, new_blob,
 };
 pub use fearless_simd::Level;
+pub use scratch::private_folder;
 
 pub const EXPERIMENTS: &[&dyn Experiment] = &[&song::Song, &command::Command];
 

@@ -8,7 +8,9 @@ use syrinx_analysis::Format;
 use syrinx_coordinator::store::{Remedies, Store};
 use syrinx_coordinator::{Coordinator, Ending, Listen, Listener};
 use syrinx_experiments::ENGINES;
+use syrinx_experiments::command::Workspace;
 use syrinx_sweep::format::Table;
+use syrinx_sweep::program::Program;
 use syrinx_sweep::{MetricKind, Problem, ValueType, counted};
 use syrinx_worker::{Capacity, Link, Order, granted_gpus};
 use tokio::sync::{Notify, mpsc};
@@ -64,12 +66,14 @@ pub fn run(arguments: cli::Run) -> Result<Exit> {
         if cores > 0 && new > 0 {
             worker.spawn(syrinx_worker::work(options, worker_orders));
         }
+        let edited = edit_of(plan.program.clone());
         let (plan, experiment) = (plan.clone(), *experiment);
         let describing = coordinator.beside(move |store| store.describe(|| exhibits::gather(experiment, &plan)));
         let (mut progress, mut trouble) = (Progress::start(), None);
         let stop = async {
             tokio::select! {
                 () = interrupt.notified() => {}
+                error = edited => trouble = Some(error),
                 Some(Ok(Err(error))) = worker.join_next() => trouble = Some(error),
             }
         };
@@ -91,6 +95,19 @@ pub fn run(arguments: cli::Run) -> Result<Exit> {
     Ok(exit)
 }
 
+/// Ends when a file of the user's program changes. Each worker checks for itself, but would then only sit idle.
+async fn edit_of(program: Option<Program>) -> anyhow::Error {
+    let Some(program) = program else { return std::future::pending().await };
+    let workspace = Arc::new(Workspace::in_place(&program));
+    loop {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        let workspace = workspace.clone();
+        if let Ok(Err(reason)) = tokio::task::spawn_blocking(move || workspace.check()).await {
+            return anyhow::anyhow!(reason);
+        }
+    }
+}
+
 fn tell_outcome(Loaded { plan, folder, .. }: &Loaded, ending: &Ending, kept: u64, elapsed: Duration) -> Exit {
     let (status, out) = (&ending.status, shell(folder.root()));
     let counts = format!("{} of {} have results", status.done, status.runs);
@@ -110,7 +127,7 @@ fn tell_outcome(Loaded { plan, folder, .. }: &Loaded, ending: &Ending, kept: u64
         let reason = ending
             .unfit
             .clone()
-            .unwrap_or_else(|| "runs from all over the grid kept failing, and none finished".to_owned());
+            .unwrap_or_else(|| "runs from all over the grid kept failing, with no success between them".to_owned());
         note(format_args!("\nStopped with {} still to do: {reason}.", counted(status.waiting, "run")));
         ending.not_run.iter().take(5).for_each(|run| note(format_args!("  {}", print::harmless(&plan.label(*run)))));
         if let Some(failure) = &status.last_error {

@@ -1,5 +1,6 @@
 //! One declared parameter: its type, range and default, and what it accepts.
 
+use std::collections::BTreeSet;
 use std::ops::{Bound, RangeBounds, RangeInclusive};
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub struct Parameter {
     pub only_when: Option<(String, Vec<Value>)>,
     /// The value that gives the behaviour from before the parameter existed. It is left out of run identity.
     pub neutral: Value,
+    /// For the user's program: the values that the sweep file wrote as integers among floats.
+    pub integers: BTreeSet<i64>,
 }
 
 /// Why a value or a combination of values cannot run.
@@ -49,7 +52,15 @@ impl Invalid {
 impl Parameter {
     pub fn new(name: &str, kind: Kind, default: impl Into<Value>) -> Self {
         let (name, default) = (name.to_owned(), default.into());
-        Self { name, meaning: String::new(), kind, default, only_when: None, neutral: Value::Null }
+        Self {
+            name,
+            meaning: String::new(),
+            kind,
+            default,
+            only_when: None,
+            neutral: Value::Null,
+            integers: BTreeSet::new(),
+        }
     }
 
     pub fn bool(name: &str, default: bool) -> Self {
@@ -92,6 +103,16 @@ impl Parameter {
             Kind::Integer(_) => ValueType::Integer,
             Kind::Float(..) => ValueType::Float,
             Kind::Choice(_) | Kind::Text | Kind::File => ValueType::Text,
+        }
+    }
+
+    /// A program may read `1` and `1.0` differently, so `1` stays `1` when a fraction joins its axis.
+    pub fn as_written(&self, value: &Value) -> Value {
+        match value {
+            Value::Float(float) if float.fract() == 0.0 && self.integers.contains(&(*float as i64)) => {
+                Value::Integer(*float as i64)
+            }
+            other => other.clone(),
         }
     }
 

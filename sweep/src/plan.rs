@@ -193,6 +193,9 @@ impl Plan {
     /// axes. One that only has a value that an axis has lost cannot.
     pub fn staleness(&self, stored: &[Value]) -> Option<Stale> {
         let id = self.identity.of(stored);
+        if self.locate_condition(id).is_some() {
+            return None;
+        }
         let projections = self.grid.project(&self.declaration, stored);
         if projections.iter().any(|values| self.identity.of(values) == id) {
             return None;

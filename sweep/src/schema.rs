@@ -77,6 +77,11 @@ pub fn metric_field(metric: &Metric) -> Field {
     field(&metric.name, data_type(metric.value_type), &role, &metric.meaning)
 }
 
+/// Whether it is a metric that a run reported and no experiment declared.
+pub fn is_discovered(field: &Field) -> bool {
+    Role::of(field) == Some(Role::Metric) && field.metadata().get(format::MEANING_KEY).is_none()
+}
+
 /// Adds the metadata that every file of a results folder has.
 pub fn stamped(declaration: &Declaration, fields: Vec<Field>) -> Schema {
     let metadata = [
@@ -167,7 +172,7 @@ pub fn widen<'a>(schema: &SchemaRef, fields: impl IntoIterator<Item = &'a FieldR
     wide.sort_by_cached_key(|field| match Role::of(field) {
         Some(Role::Id | Role::Seed | Role::Parameter | Role::Step) => (0, None),
         Some(Role::Provenance) => (2, None),
-        _ => (1, field.metadata().get(format::MEANING_KEY).is_none().then(|| field.name().clone())),
+        _ => (1, is_discovered(field).then(|| field.name().clone())),
     });
     Ok(Arc::new(Schema::new_with_metadata(wide, schema.metadata().clone())))
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::de::{Deserializer, Visitor};
 use serde::{Deserialize, Serialize};
 
 /// The type of a column.
@@ -15,7 +16,7 @@ pub enum ValueType {
     Text,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Value {
     #[default]
@@ -73,6 +74,47 @@ impl Value {
             other => other.to_string(),
         }
     }
+}
+
+/// By hand, because deriving it formats an error for each variant that it tries, and a task holds many values.
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct ValueVisitor;
+        impl Visitor<'_> for ValueVisitor {
+            type Value = Value;
+            crate::visit_scalars!(std::convert::identity);
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a number, text, true, false or null")
+            }
+        }
+        deserializer.deserialize_any(ValueVisitor)
+    }
+}
+
+/// The methods of a serde visitor that reads a [`Value`] and passes it to `$wrap`. Integers beyond 64 bits become floats.
+#[macro_export]
+macro_rules! visit_scalars {
+    ($wrap:path) => {
+        $crate::visit_scalars! { $wrap:
+            visit_bool(bool) => $crate::Value::Bool,
+            visit_i64(i64) => $crate::Value::Integer,
+            visit_u64(u64) => |it: u64| i64::try_from(it).map_or($crate::Value::Float(it as f64), $crate::Value::Integer),
+            visit_i128(i128) => |it| $crate::Value::Float(it as f64),
+            visit_u128(u128) => |it| $crate::Value::Float(it as f64),
+            visit_f64(f64) => $crate::Value::Float,
+            visit_str(&str) => $crate::Value::from,
+        }
+
+        fn visit_unit<E>(self) -> Result<Self::Value, E> {
+            Ok($wrap($crate::Value::Null))
+        }
+    };
+    ($wrap:path: $($method:ident($type:ty) => $convert:expr,)+) => {
+        $(fn $method<E>(self, value: $type) -> Result<Self::Value, E> {
+            Ok($wrap($convert(value)))
+        })+
+    };
 }
 
 impl fmt::Display for Value {

@@ -173,6 +173,9 @@ fn only_a_changed_value_makes_stored_runs_stale() {
         ("params.rate = 0.2\ngrid.n = [5]", Some("rate")),
         ("params.rate = 0.1\nparams.n = 6", Some("n")),
         ("params.rate = 0.1\ngrid.n = [5, 6]\noverride = [{ when = { n = 5 }, set = { rate = 0.3 } }]", Some("rate")),
+        ("zip = [{ n = [5, 6], rate = [0.1, 0.2] }]", None),
+        ("zip = [{ n = [6, 7], rate = [0.2, 0.3] }]", None),
+        ("zip = [{ n = [5, 6], rate = [0.3, 0.2] }]", Some("rate")),
         ("grid.n = [5]\nunion = [{ model = 'supervised' }, { model = 'dqn', rate = [0.7] }]", None),
         ("grid.n = [5]\nunion = [{ model = 'supervised', rate = 0.1 }, { model = 'dqn', rate = 0.7 }]", Some("rate")),
     ] {
@@ -224,6 +227,7 @@ fn an_error_points_at_its_cause_and_gives_the_remedy() {
         ("grid.n = { from = 1, to = 9000000 }", "{ from = 1, to = 9000000 }", "an axis may have"),
         ("grid.n = { from = 1, to = 5, setp = 1 }", "setp", "did you mean `step`"),
         ("seeds\u{a0}= 3", "seeds\u{a0}", "U+00A0"),
+        ("random = { samples = 9, draw.n = { from = 1, to = 2 } }", "{ from = 1, to = 2 }", "only 1 or 2"),
         ("seeds = 0", "0", "at least one seed"),
         ("seeds = [1, 2, 1]", "1", "repeated"),
         ("timeout = 'soon'", "'soon'", "2h 30m"),

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use syrinx_experiments::{Blob, Host, Inputs, Signal};
+use syrinx_experiments::{Blob, Host, Inputs, Signal, private_folder};
 use syrinx_proto::{Run, fetch_request};
 use syrinx_sweep::{ConditionId, Point, Settings, digest, digest_in};
 use tempfile::TempDir;
@@ -51,7 +51,7 @@ impl Fetcher {
         let mut cache = self.cache.lock().map_err(|_| io::Error::other("an earlier download failed"))?;
         let folder = match &mut *cache {
             Some(folder) => folder,
-            empty => empty.insert(TempDir::with_prefix("syrinx-inputs-")?),
+            empty => empty.insert(private_folder("syrinx-inputs-")?),
         };
         let path = folder.path().join(wanted);
         if !path.exists() {

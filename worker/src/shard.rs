@@ -239,15 +239,23 @@ fn take_artifacts(run: usize, report: &mut Report) -> io::Result<Vec<Artifact>> 
     if let Some(folder) = &report.folder {
         for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
             let path = entry?.into_path();
-            // A link to a file is kept as that file.
-            let Some(metadata) = path.metadata().ok().filter(std::fs::Metadata::is_file) else { continue };
             let name = path.strip_prefix(folder).map_err(io::Error::other)?.to_string_lossy().into_owned();
             if artifacts.len() >= MOST_ARTIFACTS || name == LOG_ARTIFACT {
                 return Err(io::Error::other(format!(
                     "a run may leave {MOST_ARTIFACTS} files, none of them named {LOG_ARTIFACT}"
                 )));
             }
-            artifacts.push(Artifact { run, name, size: metadata.len(), content: Content::File(path) });
+            // A link to a file is kept as that file. Any other may lead to a whole data set, so only its target is noted.
+            if let Some(metadata) = path.metadata().ok().filter(std::fs::Metadata::is_file) {
+                artifacts.push(Artifact { run, name, size: metadata.len(), content: Content::File(path) });
+            } else if let Ok(target) = path.read_link().map(|target| target.display().to_string()) {
+                artifacts.push(Artifact {
+                    run,
+                    name: name + ".symlink",
+                    size: target.len() as u64,
+                    content: Content::Text(target),
+                });
+            }
         }
     }
     if !report.log.is_empty() {

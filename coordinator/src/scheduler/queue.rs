@@ -7,7 +7,7 @@ use syrinx_sweep::{Plan, Planned, RunNumber};
 
 /// Long enough to hide a round trip and an fsync; short enough that a killed worker loses little.
 const BATCH_SECONDS: f64 = 0.5;
-const LARGEST_BATCH: u64 = 8192;
+const LARGEST_BATCH: u64 = 2048;
 
 /// Runs are numbered longest first, so the queue is a set of numbers, mostly a few ranges.
 pub struct Queue {

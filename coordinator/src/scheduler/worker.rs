@@ -11,6 +11,9 @@ const DOUBTFUL_STREAK: usize = 4;
 /// With nobody to compare it with, it takes this many: by then hardly any run of the grid can be sound.
 const HOPELESS_STREAK: usize = 128;
 
+/// The same, for a worker that has finished runs before: the end of a sweep may well be all failures.
+const RUINED_STREAK: usize = 1024;
+
 const FIRST_BENCH: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Default)]
@@ -54,7 +57,12 @@ impl Worker {
     }
 
     pub fn deserves_bench(&self, replaceable: bool) -> bool {
-        self.streak.len() >= if replaceable { DOUBTFUL_STREAK } else { HOPELESS_STREAK }
+        self.streak.len()
+            >= match (replaceable, self.finished) {
+                (true, _) => DOUBTFUL_STREAK,
+                (false, 0) => HOPELESS_STREAK,
+                (false, _) => RUINED_STREAK,
+            }
     }
 
     pub fn bench(&mut self, now: Duration) {

@@ -67,6 +67,11 @@ impl Checkpoints {
         Ok(None)
     }
 
+    pub fn archive<'a>(&self, mut runs: impl Iterator<Item = &'a RunId>, archive: &Folder) -> io::Result<()> {
+        let to = |path: &Path| archive.checkpoints().join(path.file_name().unwrap_or_default());
+        runs.try_for_each(|run| self.latest().remove(run).map_or(Ok(()), |path| durable::rename(&path, &to(&path))))
+    }
+
     pub fn discard(&self, runs: impl IntoIterator<Item = RunId>) -> io::Result<()> {
         let mut latest = self.latest();
         let files: Vec<_> = runs.into_iter().filter_map(|run| latest.remove(&run)).collect();

@@ -1,11 +1,12 @@
 //! The files that describe a folder's sweep: `sweep.toml`, `program.json`, `conditions.parquet` and the exhibits.
 
 use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 use syrinx_sweep::format::{self, Role, Table};
-use syrinx_sweep::program::Manifest;
+use syrinx_sweep::program::{Manifest, Program};
 use syrinx_sweep::{Exhibit, Plan, Value, digest, rows, schema};
 
 use super::durable::{self, Draft};
@@ -20,14 +21,30 @@ fn stamp(folder: &Folder, key: &str) -> Option<String> {
 }
 
 /// The files that the user's program consisted of when the folder's results were made.
-pub fn stored_manifest(folder: &Folder) -> Option<Manifest> {
-    serde_json::from_slice(&fs_err::read(folder.root().join(format::MANIFEST_FILE)).ok()?).ok()
+pub fn stored_manifest(folder: &Folder, program: &Program) -> Option<Manifest> {
+    let mut manifest: Manifest =
+        serde_json::from_slice(&fs_err::read(folder.root().join(format::MANIFEST_FILE)).ok()?).ok()?;
+    let absent = fs_err::read(folder.absent()).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    manifest.note_outputs(absent.unwrap_or_default(), &program.folder);
+    Some(manifest)
+}
+
+/// Once the runs have ended. A file that appears after this is the user's doing, and so an input.
+pub fn settle_outputs(folder: &Folder, program: &Program) -> Result<()> {
+    if let Some(manifest) = stored_manifest(folder, program) {
+        write_if_changed(
+            folder,
+            &folder.root().join(format::MANIFEST_FILE),
+            &serde_json::to_string_pretty(&manifest)?,
+        )?;
+    }
+    Ok(fs_err::remove_file(folder.absent())?)
 }
 
 /// The name of a file of the user's program that is not as the folder knew it.
 pub fn code_change(folder: &Folder, plan: &Plan) -> Option<String> {
     let program = plan.program.as_ref()?;
-    match stored_manifest(folder) {
+    match stored_manifest(folder, program) {
         Some(earlier) => program.manifest.change_since(&earlier, &program.folder).map(str::to_owned),
         None => Some(folder.root().join(format::MANIFEST_FILE).display().to_string()),
     }
@@ -37,14 +54,18 @@ pub fn code_change(folder: &Folder, plan: &Plan) -> Option<String> {
 pub type Exhibits = Vec<(Vec<Value>, Exhibit)>;
 
 pub fn write_sweep(folder: &Folder, plan: &Plan) -> Result<()> {
-    let manifest = plan.program.as_ref().map(|program| serde_json::to_string_pretty(&program.manifest)).transpose()?;
-    for (name, text) in [(format::SWEEP_FILE, Some(&plan.as_run)), (format::MANIFEST_FILE, manifest.as_ref())] {
-        let path = folder.root().join(name);
-        if let Some(text) = text.filter(|text| fs_err::read(&path).ok().as_deref() != Some(text.as_bytes())) {
-            let mut draft = Draft::new(folder)?;
-            draft.write_all(text.as_bytes())?;
-            draft.commit(&path)?;
-        }
+    if let Some(Program { manifest, .. }) = &plan.program {
+        write_if_changed(folder, &folder.root().join(format::MANIFEST_FILE), &serde_json::to_string_pretty(manifest)?)?;
+        write_if_changed(folder, &folder.absent(), &serde_json::to_string(&manifest.absent)?)?;
+    }
+    write_if_changed(folder, &folder.root().join(format::SWEEP_FILE), &plan.as_run)
+}
+
+fn write_if_changed(folder: &Folder, path: &Path, text: &str) -> Result<()> {
+    if fs_err::read(path).ok().as_deref() != Some(text.as_bytes()) {
+        let mut draft = Draft::new(folder)?;
+        draft.write_all(text.as_bytes())?;
+        draft.commit(path)?;
     }
     Ok(())
 }

@@ -86,7 +86,7 @@ pub fn archive(folder: &Folder, survey: Survey) -> Result<()> {
     Ok(())
 }
 
-/// Archives the runs that `choose` picks from each batch of `runs`, so that they run again.
+/// Archives the runs that `choose` picks from each batch of `runs` and `failures`, so that they start afresh.
 /// Returns how many, and where they went.
 pub fn forget(
     folder: &Folder,
@@ -96,22 +96,31 @@ pub fn forget(
     let _lock = take_over(folder)?;
     let inventory = Inventory::take(folder)?;
     check(&inventory)?;
-    let mut runs: HashSet<RunId> = HashSet::new();
-    for source in inventory.sources(Table::Runs) {
-        for batch in source.read(&[])? {
-            let batch = batch?;
-            runs.extend(rows::points(&batch)?.into_iter().zip(choose(&batch)?).filter(|it| it.1).map(|it| it.0.id()));
+    let chosen = |table| -> Result<HashSet<RunId>> {
+        let mut runs = HashSet::new();
+        for source in inventory.sources(table) {
+            for batch in source.read(&[])? {
+                let batch = batch?;
+                runs.extend(
+                    rows::points(&batch)?.into_iter().zip(choose(&batch)?).filter(|it| it.1).map(|it| it.0.id()),
+                );
+            }
         }
+        Ok(runs)
+    };
+    let (runs, mut restarted) = (chosen(Table::Runs)?, chosen(Table::Failures)?);
+    let checkpoints = Checkpoints::open(folder.clone(), false)?;
+    restarted.retain(|run| checkpoints.has(*run) && !runs.contains(run));
+    if runs.is_empty() && restarted.is_empty() {
+        let help = "check the values given to `--where`; a failed run counts only if it has a checkpoint";
+        return Err(Problem::new("no run matches, so nothing was forgotten", help).into());
     }
-    if runs.is_empty() {
-        return Err(
-            Problem::new("no run matches, so nothing was forgotten", "check the values given to `--where`").into()
-        );
-    }
-    let publisher = repair(folder, &inventory, Recorded::published(&inventory, None)?, None)?;
     let archive = folder.dated("archive");
     // A checkpoint that outlived its run would bring the distrusted numbers back.
-    Checkpoints::open(folder.clone(), false)?.discard(runs.iter().copied())?;
-    rewrite::archive_runs(folder, &publisher.schemas, &runs, &archive)?;
-    Ok((runs.len(), archive))
+    checkpoints.archive(runs.union(&restarted), &archive)?;
+    if !runs.is_empty() {
+        let publisher = repair(folder, &inventory, Recorded::published(&inventory, None)?, None)?;
+        rewrite::archive_runs(folder, &publisher.schemas, &runs, &archive)?;
+    }
+    Ok((runs.len() + restarted.len(), archive))
 }

@@ -35,6 +35,11 @@ impl Folder {
         self.state().join("status.json")
     }
 
+    /// The files that the user's command names but that were not there when the coordinator started.
+    pub fn absent(&self) -> PathBuf {
+        self.state().join("absent.json")
+    }
+
     /// Files being written. Nothing here was acknowledged, so a start clears it.
     pub fn scratch(&self) -> PathBuf {
         self.state().join("scratch")

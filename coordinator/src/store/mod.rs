@@ -152,6 +152,12 @@ impl Store {
         shards > 0 && (since_last >= interval || shards >= 4096 || bytes >= 256 << 20)
     }
 
+    /// The last publication.
+    pub fn close(&self) -> Result<()> {
+        self.publish()?;
+        self.plan.program.as_ref().map_or(Ok(()), |program| description::settle_outputs(&self.folder, program))
+    }
+
     pub fn publish(&self) -> Result<()> {
         let mut publisher = self.publisher.lock().map_err(|_| anyhow!("an earlier publication failed"))?;
         self.inbox.close_segment().map_or(Ok(()), |part| publisher.publish(part))

@@ -30,7 +30,7 @@ impl Publisher {
     /// Rewrites the tables if they lack columns.
     pub fn widen_to(&mut self, schemas: Schemas) -> Result<()> {
         if schemas != self.schemas {
-            rewrite::widen(&self.folder, &self.schemas, &schemas)?;
+            rewrite::reshape(&self.folder, &self.schemas, &schemas)?;
             self.schemas = schemas;
         }
         Ok(())

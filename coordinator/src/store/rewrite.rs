@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use syrinx_sweep::format::{self, RUN_ID, Table};
-use syrinx_sweep::schema::Schemas;
+use syrinx_sweep::schema::{self, Schemas};
 use syrinx_sweep::{RunId, rows};
 
 use super::durable;
@@ -19,7 +19,7 @@ pub fn write_empty(folder: &Folder, into: &Folder, table: Table, schemas: &Schem
     SealedWriter::new(folder, table, &schemas[table])?.commit(&into.table(table).join(EMPTY))
 }
 
-pub fn widen(folder: &Folder, old: &Schemas, new: &Schemas) -> Result<()> {
+pub fn reshape(folder: &Folder, old: &Schemas, new: &Schemas) -> Result<()> {
     rewrite(folder, new, |table, from, to| match old[table] == new[table] {
         true => link(from, to),
         false => copy(folder, table, new, from, to, |_| true),
@@ -43,6 +43,8 @@ pub fn archive_runs(folder: &Folder, schemas: &Schemas, runs: &HashSet<RunId>, a
     if folder.root().join(format::SWEEP_FILE).exists() {
         link(&folder.root().join(format::SWEEP_FILE), &archive.root().join(format::SWEEP_FILE))?;
     }
+    // The report was made with these runs.
+    move_all(folder, archive, [format::REPORT_FILE, format::REPORT_FOLDER])?;
     rewrite(folder, schemas, |table, from, to| {
         let name = from.file_name().map(ToOwned::to_owned);
         if table == Table::Failures || !affected.contains(&name) {
@@ -58,7 +60,31 @@ pub fn archive_runs(folder: &Folder, schemas: &Schemas, runs: &HashSet<RunId>, a
             durable::rename(&large, &archive.table(Table::Artifacts).join(id))?;
         }
     }
-    Ok(())
+    let narrowed = without_unused_metrics(folder, schemas)?;
+    if narrowed == *schemas { Ok(()) } else { reshape(folder, schemas, &narrowed) }
+}
+
+/// A discovered metric's name and type must not outlive its last value, or a corrected program could not change them.
+fn without_unused_metrics(folder: &Folder, schemas: &Schemas) -> Result<Schemas> {
+    let mut narrowed = schemas.clone();
+    for table in [Table::Runs, Table::Curves] {
+        let fields = schemas[table].fields().iter();
+        let mut unused: Vec<&str> =
+            fields.clone().filter(|it| schema::is_discovered(it)).map(|it| it.name().as_str()).collect();
+        for path in table.files(folder.root())? {
+            if unused.is_empty() {
+                break;
+            }
+            for batch in sealed::only(sealed::open(&path, table)?, &unused).build()? {
+                let batch = batch?;
+                unused.retain(|name| batch.column_by_name(name).is_none_or(|it| it.null_count() == it.len()));
+            }
+        }
+        let kept: Vec<usize> =
+            fields.enumerate().filter(|(_, it)| !unused.contains(&it.name().as_str())).map(|it| it.0).collect();
+        narrowed[table] = schemas[table].project(&kept)?.into();
+    }
+    Ok(narrowed)
 }
 
 /// Moves everything that Syrinx wrote. `runs` goes first, so a crash leaves no run without its other files.
@@ -72,7 +98,11 @@ pub fn archive_all(folder: &Folder, archive: &Folder) -> Result<()> {
         format::REPORT_FILE,
         format::REPORT_FOLDER,
     ];
-    for name in tables.chain(others).filter(|name| folder.root().join(name).exists()) {
+    move_all(folder, archive, tables.chain(others))
+}
+
+fn move_all<'a>(folder: &Folder, archive: &Folder, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    for name in names.into_iter().filter(|name| folder.root().join(name).exists()) {
         durable::rename(&folder.root().join(name), &archive.root().join(name))?;
     }
     Ok(())

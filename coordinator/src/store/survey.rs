@@ -9,7 +9,7 @@ use roaring::RoaringBitmap;
 use syrinx_sweep::format::{EXPERIMENT_KEY, EXPERIMENT_VERSION_KEY, RUN_ID, Role, SEED, Table};
 use syrinx_sweep::schema::{self};
 use syrinx_sweep::shard::Shard;
-use syrinx_sweep::{Plan, Point, RunId, Stale, Value, rows};
+use syrinx_sweep::{Plan, Point, Problem, RunId, Stale, Value, rows};
 
 use super::description;
 use super::inventory::{self, Inventory};
@@ -41,11 +41,29 @@ impl Recorded {
     fn add(&mut self, inventory: &Inventory, published: bool) -> Result<()> {
         for source in inventory.sources(Table::Runs).filter(|source| source.is_published == published) {
             for batch in source.read(&[RUN_ID, SEED])? {
-                rows::points(&batch?)?.into_iter().for_each(|point| _ = self.insert(point));
+                for point in rows::points(&batch?)? {
+                    // The inbox may hold a run twice. The published files never do, unless someone has merged two copies.
+                    if !self.insert(point) && published {
+                        return Err(doubled(inventory, point)?.into());
+                    }
+                }
             }
         }
         Ok(())
     }
+}
+
+fn doubled(inventory: &Inventory, point: Point) -> Result<Problem> {
+    let mut files = Vec::new();
+    for source in inventory.sources(Table::Runs).filter(|source| source.is_published) {
+        for batch in source.read(&[RUN_ID, SEED])? {
+            files.extend(rows::points(&batch?)?.contains(&point).then(|| source.path.display().to_string()));
+        }
+    }
+    Ok(Problem::new(
+        format!("run {} is recorded more than once, in {}", point.id(), files.join(" and ")),
+        "this folder mixes two copies of the results: copy it again into an empty folder, or with `rsync --delete`",
+    ))
 }
 
 /// Why a folder's results cannot stand beside the plan's.
@@ -165,7 +183,7 @@ fn dropped_parameter(batch: &RecordBatch, row: usize, plan: &Plan) -> Option<Sta
 }
 
 impl Conflict {
-    pub fn problem(&self, folder: &Folder) -> syrinx_sweep::Problem {
+    pub fn problem(&self, folder: &Folder) -> Problem {
         let root = folder.root().display();
         let mut help =
             format!("choose another folder with `--out`, or add `--archive` to move the old results to {root}/archive");
@@ -192,9 +210,6 @@ impl Conflict {
                 format!("{file} has changed since they ran")
             }
         };
-        syrinx_sweep::Problem::new(
-            format!("{root} holds results that would be mistaken for this sweep's: {reason}"),
-            help,
-        )
+        Problem::new(format!("{root} holds results that would be mistaken for this sweep's: {reason}"), help)
     }
 }

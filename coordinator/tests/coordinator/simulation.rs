@@ -83,7 +83,9 @@ impl World {
         match &event {
             Event::Delivered { finished, .. } => self.durable |= finished,
             Event::Ready { worker } => *self.free_slots.entry(*worker).or_default() += 1,
-            Event::Joined { held, .. } => held.iter().flat_map(|it| &it.1).for_each(|run| _ = self.assigned.entry(run).or_insert(1)),
+            Event::Joined { held, .. } => {
+                held.iter().flat_map(|it| &it.1).for_each(|run| _ = self.assigned.entry(run).or_insert(1))
+            }
             _ => {}
         }
         let effects = self.scheduler.step(event, self.now);

@@ -3,90 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Serialize};
 use syrinx_sweep::Value;
 use syrinx_sweep::schema::MOST_COLUMNS;
 
+use super::json::named_values;
 use crate::{Curve, Report};
 
 /// Steps times metrics: 800 MB in the worker.
 const MOST_CELLS: usize = 50_000_000;
-
-/// Far above real use, and far below what would overflow the parser's stack.
-const MOST_BRACKETS: usize = 100;
-
-/// Like `serde_json::Value`, which cannot hold the NaN and Infinity that Python writes.
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Json {
-    Plain(Value),
-    List(Vec<Json>),
-    Object(#[serde(serialize_with = "as_map")] Vec<(String, Json)>),
-}
-
-fn as_map<S: serde::Serializer>(pairs: &[(String, Json)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(pairs.iter().map(|(name, value)| (name, value)))
-}
-
-struct JsonVisitor;
-
-macro_rules! visit_plain {
-    ($($method:ident($type:ty) => $convert:expr,)+) => {
-        $(fn $method<E>(self, value: $type) -> Result<Json, E> {
-            Ok(Json::Plain($convert(value)))
-        })+
-    };
-}
-
-impl<'de> Visitor<'de> for JsonVisitor {
-    type Value = Json;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("JSON")
-    }
-
-    visit_plain! {
-        visit_bool(bool) => Value::Bool,
-        visit_i64(i64) => Value::Integer,
-        visit_u64(u64) => |it: u64| i64::try_from(it).map_or(Value::Float(it as f64), Value::Integer),
-        visit_i128(i128) => |it| Value::Float(it as f64),
-        visit_u128(u128) => |it| Value::Float(it as f64),
-        visit_f64(f64) => Value::Float,
-        visit_str(&str) => Value::from,
-    }
-
-    fn visit_unit<E>(self) -> Result<Json, E> {
-        Ok(Json::Plain(Value::Null))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Json, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Json::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut pairs: A) -> Result<Json, A::Error> {
-        std::iter::from_fn(|| pairs.next_entry().transpose()).collect::<Result<_, _>>().map(Json::Object)
-    }
-}
-
-impl<'de> Deserialize<'de> for Json {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(JsonVisitor)
-    }
-}
-
-/// Nested objects get dotted names, a list becomes its JSON text, and null is nothing reported.
-fn flatten(prefix: &str, pairs: Vec<(String, Json)>, into: &mut Vec<(String, Value)>) {
-    for (name, value) in pairs {
-        let name = if prefix.is_empty() { name } else { format!("{prefix}.{name}") };
-        match value {
-            Json::Plain(Value::Null) => {}
-            Json::Plain(value) => into.push((name, value)),
-            Json::Object(pairs) => flatten(&name, pairs, into),
-            list => into.push((name, serde_json::json!(list).to_string().as_str().into())),
-        }
-    }
-}
 
 /// As long as the last row in which it has a value.
 enum Column {
@@ -117,43 +41,51 @@ impl Column {
     }
 }
 
+/// The columns that are not metrics, by their lower-case name, each with the words that describe it.
+pub type Reserved = Arc<HashMap<String, String>>;
+
 #[derive(Default)]
 pub struct Metrics {
+    reserved: Reserved,
     finals: BTreeMap<String, Value>,
     steps: Vec<i64>,
     columns: HashMap<String, Column>,
-    /// The rows so far are an earlier attempt's, and the next step says where this one takes over.
-    restarted: bool,
+    /// While the rows are an earlier attempt's: the new attempt's lines for the very first step, held back.
+    restarted: Option<Vec<Vec<(String, Value)>>>,
     /// A checkpoint was reported, and no snapshot has been taken since.
     pub wants_snapshot: bool,
+    pub ends_with_checkpoint: bool,
 }
 
 impl Metrics {
+    pub fn new(reserved: Reserved) -> Self {
+        Self { reserved, ..Self::default() }
+    }
+
     pub fn restart(&mut self) {
-        (self.restarted, self.wants_snapshot) = (true, false);
+        (self.restarted, self.wants_snapshot) = (Some(Vec::new()), false);
     }
 
     pub fn read_line(&mut self, line: &str) -> Result<(), String> {
         if line.trim().is_empty() {
             return Ok(());
         }
-        let depths = line.bytes().scan(0usize, |depth, byte| {
-            *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(usize::from(b"]}".contains(&byte)));
-            Some(*depth)
-        });
-        if line.len() > MOST_BRACKETS && depths.max() > Some(MOST_BRACKETS) {
-            return Err(format!("it is nested more than {MOST_BRACKETS} deep"));
-        }
-        let Json::Object(pairs) = json5::from_str(line).map_err(|error| format!("it is not JSON ({error})"))? else {
-            return Err("it is not a JSON object, such as {\"loss\": 0.5}".to_owned());
-        };
-        let mut values = Vec::new();
-        flatten("", pairs, &mut values);
-        let mut take = |key: &str| values.extract_if(.., |(name, _)| name == key).last().map(|it| it.1);
-        self.wants_snapshot |= take("checkpoint").is_some_and(|it| it != Value::Bool(false));
-        let step = take("step");
-        if values.iter().any(|(name, _)| name.is_empty()) {
-            return Err("a metric has no name".to_owned());
+        let mut values = named_values(line)?;
+        let checkpoint = values.iter().find(|(name, _)| name == "checkpoint");
+        self.ends_with_checkpoint = checkpoint.is_some_and(|(_, value)| *value != Value::Bool(false));
+        self.wants_snapshot |= self.ends_with_checkpoint;
+        // One that names a file or a number is a metric too.
+        values.retain(|(name, value)| name != "checkpoint" || value.as_bool().is_none());
+        let step = values.extract_if(.., |(name, _)| name == "step").last().map(|it| it.1);
+        // Refused here, the run stops at once and not after hours of training.
+        for (name, _) in values.iter().filter(|(name, _)| !self.columns.contains_key(name)) {
+            if let Some(other) = self.reserved.get(&name.to_lowercase()) {
+                return Err(format!(
+                    "the metric `{name}` is named like the {other}, and readers ignore letter case: rename it"
+                ));
+            } else if name.is_empty() {
+                return Err("a metric has no name".to_owned());
+            }
         }
         match step {
             None => {
@@ -177,10 +109,20 @@ impl Metrics {
         if values.is_empty() {
             return Ok(());
         }
-        if std::mem::take(&mut self.restarted) {
+        if let Some(mut held) = self.restarted.take() {
+            // Many programs report a baseline at every start, so the first step alone does not show a fresh start.
+            let first = self.steps.first().copied().unwrap_or(i64::MIN);
+            if step == first {
+                held.push(values);
+                self.restarted = Some(held);
+                return Ok(());
+            }
             let kept = self.steps.iter().position(|earlier| *earlier >= step).unwrap_or(self.steps.len());
+            let is_fresh = !held.is_empty() && self.steps[..kept].iter().all(|earlier| *earlier == first);
+            let kept = if is_fresh { 0 } else { kept };
             self.steps.truncate(kept);
             self.columns.values_mut().for_each(|column| column.resize(column.len().min(kept)));
+            held.into_iter().filter(|_| is_fresh).try_for_each(|values| self.add_row(first, values))?;
         }
         // Lines of one step share a row, unless that would overwrite a value.
         let is_taken =
@@ -242,10 +184,10 @@ mod tests {
 
     #[test]
     fn takes_what_python_writes() {
-        let line = r#"{"a": NaN, "b": -Infinity, "c": 3, "d": 1e-07, "e": null, "f": {"g": true}, "h": [1, 2.5], "i": "\ud83d\udc26 NaN", "j": 18446744073709551616}"#;
+        let line = r#"{"a": NaN, "b": -Infinity, "c": 3, "d": 1e-07, "e": null, "f": {"g": true}, "h": [1, NaN, {"k": -Infinity}], "i": "\ud83d\udc26 NaN", "j": 18446744073709551616}"#;
         assert_eq!(
             finals(line),
-            r#"a=NaN b=-inf c=3.0 d=1e-7 f.g=true h="[1,2.5]" i="🐦 NaN" j=1.8446744073709552e19 "#
+            r#"a=NaN b=-inf c=3.0 d=1e-7 f.g=true h="[1,NaN,{\"k\":-Infinity}]" i="🐦 NaN" j=1.8446744073709552e19 "#
         );
     }
 
@@ -274,9 +216,18 @@ mod tests {
     #[test]
     fn a_new_attempt_replaces_the_steps_that_it_repeats() {
         let step = |step: i64, loss: i64| format!("{{\"step\": {step}, \"loss\": {loss}}}\n");
-        let lines = step(1, 10) + &step(2, 20) + &step(4, 40) + "restart\n" + &step(2, 21) + &step(3, 31);
-        let curve = read(&lines).unwrap().curve;
-        assert_eq!((curve.steps, &curve.columns[0].1), (vec![1, 2, 3], &vec![Some(10.0), Some(21.0), Some(31.0)]));
+        for (case, again, expected) in [
+            ("resumed", &[2, 3][..], &[(0, 1), (1, 1), (2, 2), (3, 2)][..]),
+            ("resumed, after a baseline", &[0, 2, 3], &[(0, 1), (1, 1), (2, 2), (3, 2)]),
+            ("started afresh", &[0, 1], &[(0, 2), (1, 2)]),
+            ("nothing left to do", &[0], &[(0, 1), (1, 1), (2, 1), (4, 1)]),
+        ] {
+            let attempts = [0, 1, 2, 4].map(|it| step(it, 1)).concat() + "restart\n";
+            let curve = read(&again.iter().fold(attempts, |lines, it| lines + &step(*it, 2))).unwrap().curve;
+            let rows: Vec<_> =
+                curve.steps.into_iter().zip(curve.columns[0].1.iter().map(|it| it.unwrap() as i64)).collect();
+            assert_eq!(rows, expected, "{case}");
+        }
     }
 
     #[test]

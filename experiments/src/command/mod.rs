@@ -1,5 +1,6 @@
 //! `command`: the user's own program, in any language. docs/command.md is its contract.
 
+mod json;
 mod metrics;
 mod output;
 mod process;
@@ -10,6 +11,7 @@ mod workspace;
 
 pub use supervisor::{SUPERVISE, supervise};
 use syrinx_sweep::{Declaration, Demand, Invalid, Value};
+pub use workspace::Workspace;
 
 use crate::{Engine, Experiment};
 

@@ -39,7 +39,7 @@ pub struct Process {
 
 impl Process {
     pub fn new(foreground: bool) -> io::Result<Self> {
-        let scratch = TempDir::with_prefix("syrinx-slot-")?;
+        let scratch = crate::private_folder("syrinx-slot-")?;
         // The link still works after a rebuild has replaced the file.
         let executable =
             if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { std::env::current_exe()? };

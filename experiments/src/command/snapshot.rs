@@ -4,11 +4,14 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use syrinx_sweep::digest;
 use syrinx_sweep::program::is_log;
 use tempfile::{NamedTempFile, TempDir};
+use xxhash_rust::xxh3::Xxh3;
 
-use super::metrics::Metrics;
+use super::metrics::{Metrics, Reserved};
 use crate::{Blob, Report, new_blob};
 
 const LONGEST_LINE: u64 = 1 << 20;
@@ -25,13 +28,14 @@ pub struct RunFiles {
     reported: NamedTempFile,
     /// The bytes and lines of `reported` that are in `metrics`.
     consumed: (u64, u64),
+    hash: Xxh3,
     history: Blob,
 }
 
 impl RunFiles {
-    pub fn new(scratch: &Path, snapshot: Option<Blob>) -> io::Result<Self> {
+    pub fn new(scratch: &Path, snapshot: Option<Blob>, reserved: Reserved) -> io::Result<Self> {
         let (folder, mut metrics, mut history) =
-            (TempDir::with_prefix_in("run-", scratch)?, Metrics::default(), new_blob());
+            (TempDir::with_prefix_in("run-", scratch)?, Metrics::new(reserved), new_blob());
         if let Some(mut snapshot) = snapshot {
             snapshot.rewind()?;
             let mut archive = tar::Archive::new(snapshot);
@@ -47,7 +51,7 @@ impl RunFiles {
             }
         }
         let reported = tempfile::Builder::new().prefix("metrics-").suffix(".jsonl").tempfile_in(scratch)?;
-        Ok(Self { folder, metrics, reported, consumed: (0, 0), history })
+        Ok(Self { folder, metrics, reported, consumed: (0, 0), hash: Xxh3::new(), history })
     }
 
     pub fn metrics_path(&self) -> &Path {
@@ -58,11 +62,18 @@ impl RunFiles {
     pub fn read_metrics(&mut self, to_the_end: bool) -> Result<(), String> {
         let unreadable = |error: io::Error| format!("cannot read its metrics file: {error}");
         // By name, since a program may have replaced the file.
+        let is_overwritten = || -> io::Result<bool> {
+            let earlier = digest(File::open(self.reported.path())?.take(self.consumed.0))?;
+            Ok(earlier != format!("{:032x}", self.hash.digest128()))
+        };
         match self.reported.path().metadata().map_err(unreadable)?.len() {
-            length if length == self.consumed.0 => return Ok(()),
-            length if length < self.consumed.0 => {
-                return Err("its metrics file shrank: open it for appending".to_owned());
+            length
+                if length < self.consumed.0
+                    || (to_the_end && self.consumed.0 > 0 && is_overwritten().map_err(unreadable)?) =>
+            {
+                return Err("it overwrote its metrics file: open it for appending".to_owned());
             }
+            length if length == self.consumed.0 => return Ok(()),
             length if length > LARGEST_METRICS => {
                 return Err(format!("its metrics file is over {} GiB", LARGEST_METRICS >> 30));
             }
@@ -83,24 +94,44 @@ impl RunFiles {
             };
             let start = || text.trim_end().chars().take(80).collect::<String>();
             read.map_err(|error| {
-                format!("line {} of its metrics is malformed: {error}: {}", self.consumed.1 + 1, start())
+                format!("line {} of its metrics is malformed: {error}. It begins: {}", self.consumed.1 + 1, start())
             })?;
+            self.hash.update(&line);
             self.consumed = (self.consumed.0 + length, self.consumed.1 + 1);
         }
     }
 
     /// Whether the folder has not changed since the last line was reported. If it has, the program may be in the middle
     /// of a save, or may have saved a step that it has not reported.
-    pub fn is_settled(&self) -> bool {
-        let Ok(reported) = self.reported.path().metadata().map(|it| (it.mtime(), it.mtime_nsec())) else {
-            return false;
-        };
-        walkdir::WalkDir::new(&self.folder).into_iter().all(|entry| {
-            entry.is_ok_and(|entry| {
-                let is_state = !entry.file_type().is_dir() && !is_log(&entry.file_name().to_string_lossy());
-                !is_state || entry.metadata().is_ok_and(|it| (it.ctime(), it.ctime_nsec()) <= reported)
-            })
+    pub fn is_settled(&self, is_running: bool) -> bool {
+        let Ok(reported) = self.reported.path().metadata().and_then(|it| it.modified()) else { return false };
+        // File times move in ticks of some milliseconds, so on a tie the order is unknown. A save that began in that tick
+        // has by now either written more, or nothing yet.
+        let has_ticked = !is_running || reported.elapsed().is_ok_and(|since| since > Duration::from_millis(12));
+        self.all_state(|changed, size| {
+            changed < reported || (changed == reported && has_ticked && (size > 0 || self.metrics.ends_with_checkpoint))
         })
+    }
+
+    /// Whether a file was emptied after the last line, as when a save is cut short.
+    pub fn looks_torn(&self) -> bool {
+        let reported = self.reported.path().metadata().and_then(|it| it.modified()).unwrap_or(UNIX_EPOCH);
+        !self.all_state(|changed, size| changed < reported || size > 0)
+    }
+
+    /// Tests when each file other than a log last changed, and its size.
+    fn all_state(&self, test: impl Fn(SystemTime, u64) -> bool) -> bool {
+        let passes = |it: std::fs::Metadata| {
+            test(UNIX_EPOCH + Duration::new(it.ctime() as u64, it.ctime_nsec() as u32), it.len())
+        };
+        let is_fine = |entry: walkdir::DirEntry| {
+            entry.file_type().is_dir() || is_log(entry.path()) || entry.metadata().is_ok_and(passes)
+        };
+        walkdir::WalkDir::new(&self.folder).into_iter().all(|entry| entry.is_ok_and(is_fine))
+    }
+
+    pub fn has_reported(&self) -> bool {
+        self.consumed.0 > 0
     }
 
     fn is_empty(&self) -> bool {

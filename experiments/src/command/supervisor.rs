@@ -9,10 +9,14 @@ use std::path::{Path, PathBuf};
 use std::process::{ChildStdin, Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpgid, kill_process, kill_process_group, wait};
 use serde::{Deserialize, Serialize};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
+
+/// From SIGTERM to SIGKILL. It leaves time to send the snapshot within the 30 s that Slurm and Kubernetes give.
+pub const GRACE: Duration = Duration::from_secs(20);
 
 /// The hidden subcommand that an executable with this experiment must pass on to [`supervise`].
 pub const SUPERVISE: &str = "supervise";
@@ -74,20 +78,27 @@ impl Shared {
     fn reap(&self, program: Pid) -> Exit {
         let next = |options| rustix::io::retry_on_intr(|| wait(options));
         let mut status: Option<WaitStatus> = None;
-        // After a request to end, a wrapper script may go first while the trainer under it is still saving.
-        while status.is_none() || self.asked.load(SeqCst) {
+        while status.is_none() {
             let Ok(Some((child, ended))) = next(WaitOptions::empty()) else { break };
-            status = if child == program || status.is_some() { Some(ended) } else { None };
-            if child == program && self.asked.load(SeqCst) {
-                let escaped = children().filter(|child| getpgid(Some(*child)) != Ok(program));
-                escaped.for_each(|child| _ = kill_process(child, Signal::TERM));
+            status = (child == program).then_some(ended);
+        }
+        // After a request to end, a wrapper script may go first while the trainer under it is still saving.
+        if self.asked.load(SeqCst) {
+            let escaped = children().filter(|child| getpgid(Some(*child)) != Ok(program));
+            escaped.for_each(|child| _ = kill_process(child, Signal::TERM));
+            let since = Instant::now();
+            while let (Ok(reaped), true) = (next(WaitOptions::NOHANG), since.elapsed() < GRACE) {
+                match reaped {
+                    Some((_, ended)) => status = Some(ended),
+                    None => std::thread::sleep(Duration::from_millis(5)),
+                }
             }
         }
         self.signal(Signal::KILL);
         while let Ok(reaped) = next(WaitOptions::NOHANG) {
             if reaped.is_none() {
                 self.kill_all();
-                std::thread::sleep(std::time::Duration::from_millis(1));
+                std::thread::sleep(Duration::from_millis(1));
             }
         }
         self.group.store(0, SeqCst);
@@ -116,9 +127,9 @@ pub fn supervise(scratch: &Path) -> io::Result<()> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let shared = Arc::new(Shared::default());
     // A scheduler signals every process of a job. Handlers, unlike ignoring, are not passed on to the program.
-    signal_hook::flag::register(SIGTERM, shared.asked.clone())?;
-    signal_hook::flag::register(SIGINT, shared.asked.clone())?;
-    signal_hook::flag::register(SIGUSR1, Arc::default())?;
+    for signal in [SIGTERM, SIGINT, SIGUSR1, SIGUSR2] {
+        signal_hook::flag::register(signal, shared.asked.clone())?;
+    }
 
     let (started, programs) = mpsc::channel();
     let reaper = std::thread::spawn({
@@ -155,7 +166,7 @@ pub fn supervise(scratch: &Path) -> io::Result<()> {
     drop(started);
     while !reaper.is_finished() {
         shared.kill_all();
-        std::thread::sleep(std::time::Duration::from_millis(1));
+        std::thread::sleep(Duration::from_millis(1));
     }
     let _ = std::fs::remove_dir_all(scratch);
     Ok(())

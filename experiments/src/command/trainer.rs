@@ -4,19 +4,18 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use syrinx_sweep::format::{Role, Table};
 use syrinx_sweep::program::{COMMAND, Program};
-use syrinx_sweep::{Declaration, Value};
+use syrinx_sweep::{Declaration, Value, schema};
 
+use super::metrics::Reserved;
 use super::process::{Process, Progress};
 use super::snapshot::RunFiles;
-use super::supervisor::{Exit, Request};
+use super::supervisor::{Exit, GRACE, Request};
 use super::workspace::Workspace;
 use crate::{Host, Outcome, Setup, Signal, Trainer};
 
 const POLL: Duration = Duration::from_millis(20);
-
-/// From SIGTERM to SIGKILL. It leaves time to send the snapshot within the 30 s that Slurm and Kubernetes give.
-const GRACE: Duration = Duration::from_secs(20);
 
 const THREAD_VARIABLES: [&str; 6] = [
     "OMP_NUM_THREADS",
@@ -35,7 +34,13 @@ pub fn start(setup: &Setup) -> Result<Box<dyn Trainer>, String> {
         defaults.chain([("PYTHONUNBUFFERED", "1".to_owned())]).filter(|(name, _)| std::env::var_os(name).is_none());
     let gpus = setup.gpus.as_ref().map(|gpus| gpus.join(","));
     let variables = defaults.chain(gpus.clone().map(|gpus| ("CUDA_VISIBLE_DEVICES", gpus)));
+    let describe = |field: &Arc<_>| {
+        let kind = if Role::of(field) == Some(Role::Parameter) { "parameter" } else { "column" };
+        (field.name().to_lowercase(), format!("{kind} `{}`", field.name()))
+    };
+    let reserved = Arc::new(schema::declared(&declaration)[Table::Runs].fields().iter().map(describe).collect());
     Ok(Box::new(CommandTrainer {
+        reserved,
         program,
         declaration,
         variables: variables.map(|(name, value)| (name.to_owned(), value)).collect(),
@@ -50,6 +55,7 @@ struct CommandTrainer {
     program: Program,
     declaration: Declaration,
     variables: Vec<(String, String)>,
+    reserved: Reserved,
     device: String,
     foreground: bool,
     process: Option<Process>,
@@ -70,8 +76,7 @@ impl CommandTrainer {
     /// The error says why no run can be made here.
     fn run(&mut self, condition: &[Value], seed: u64, host: &mut dyn Host) -> Result<Outcome, String> {
         let workspace = self.workspace.take().map_or_else(|| Workspace::of(&self.program, host), Ok)?;
-        let check = || workspace.changed_file().map_or(Ok(()), |file| Err(edited(file)));
-        check()?;
+        workspace.check()?;
         let outcome = match self.process.take().map_or_else(|| Process::new(self.foreground), Ok) {
             Err(error) => Outcome::failed(format!("cannot start a process: {error}")),
             Ok(mut process) => match self.attempt(&mut process, &workspace, condition, seed, host) {
@@ -83,7 +88,7 @@ impl CommandTrainer {
             },
         };
         // The run may have read either version.
-        check()?;
+        workspace.check()?;
         self.workspace = Some(workspace);
         Ok(outcome)
     }
@@ -96,11 +101,14 @@ impl CommandTrainer {
         seed: u64,
         host: &mut dyn Host,
     ) -> io::Result<Outcome> {
-        let mut files = RunFiles::new(process.scratch(), host.restore(seed)?)?;
-        let named = self.declaration.parameters.iter().map(|it| it.name.clone()).zip(condition);
+        let (snapshot, is_reused) = (host.restore(seed)?, process.is_running());
+        let hint =
+            if snapshot.is_some() { " (it began from a checkpoint, which `syrinx forget` can discard)" } else { "" };
+        let mut files = RunFiles::new(process.scratch(), snapshot, self.reserved.clone())?;
+        let named = self.declaration.parameters.iter().zip(condition);
         let given = named
-            .filter(|(name, value)| name != COMMAND && **value != Value::Null)
-            .map(|(name, it)| (name, serde_json::json!(it)));
+            .filter(|(it, value)| it.name != COMMAND && **value != Value::Null)
+            .map(|(it, value)| (it.name.clone(), serde_json::json!(it.as_written(value))));
         let params = serde_json::Value::Object(given.chain([("seed".to_owned(), seed.into())]).collect());
         let [metrics, run_dir] =
             [files.metrics_path(), files.folder.path()].map(|path| path.to_string_lossy().into_owned());
@@ -113,7 +121,7 @@ impl CommandTrainer {
         } else {
             String::new()
         };
-        if !process.is_running() {
+        if !is_reused {
             let of_run = [
                 ("SYRINX_PARAMS", params.to_string()),
                 ("SYRINX_METRICS", metrics.clone()),
@@ -144,12 +152,18 @@ impl CommandTrainer {
         if succeeded {
             return Ok(Outcome::Finished(files.into_report(log)));
         }
-        let saved_on_request = stopped && exit.is_some_and(|exit| exit.code.is_some());
-        if !host.is_abandoned() && (saved_on_request || (files.metrics.wants_snapshot && files.is_settled())) {
+        // A persistent program may end itself between runs, say to shed a leak.
+        if is_reused && !stopped && exit.is_some_and(|exit| exit.code == Some(0)) && !files.has_reported() {
+            return self.attempt(process, workspace, condition, seed, host);
+        }
+        // Another status may be a wrapper's, whose trainer the signal killed in the middle of a save.
+        let saved_on_request =
+            stopped && exit.and_then(|exit| exit.code).is_some_and(|code| code == 0 || !files.looks_torn());
+        if !host.is_abandoned() && (saved_on_request || (files.metrics.wants_snapshot && files.is_settled(false))) {
             files.snapshot()?.into_iter().for_each(|snapshot| host.save(seed, snapshot));
         }
         Ok(match exit.filter(|_| !stopped) {
-            Some(exit) => Outcome::Failed { error: describe(&name, exit, &log), log },
+            Some(exit) => Outcome::Failed { error: describe(&name, exit, &log) + hint, log },
             None => Outcome::Stopped { log },
         })
     }
@@ -189,12 +203,12 @@ fn watch(
         }
         if kill_at.is_some_and(|at| Instant::now() >= at || malformed.is_some() || host.is_abandoned()) {
             process.send(&Request::Kill)?;
-        } else if files.metrics.wants_snapshot && Instant::now() >= next_snapshot && files.is_settled() {
+        } else if files.metrics.wants_snapshot && Instant::now() >= next_snapshot && files.is_settled(true) {
             let started = Instant::now();
             // Looking again afterwards covers a write that was under way when the program was frozen.
             let snapshot = process.frozen(|| {
-                let is_sound = files.read_metrics(false).is_ok() && files.is_settled();
-                is_sound.then(|| files.snapshot().ok().filter(|_| files.is_settled())).flatten()
+                let is_sound = files.read_metrics(false).is_ok() && files.is_settled(true);
+                is_sound.then(|| files.snapshot().ok().filter(|_| files.is_settled(true))).flatten()
             });
             files.metrics.wants_snapshot = snapshot.is_none();
             snapshot.into_iter().flatten().for_each(|snapshot| host.save(seed, snapshot));
@@ -202,13 +216,6 @@ fn watch(
             next_snapshot = Instant::now() + 9 * started.elapsed();
         }
     }
-}
-
-fn edited(file: &str) -> String {
-    format!(
-        "{file} changed while the sweep ran, and results of two versions must not mix; \
-         if the program itself writes that file, list it under `untracked`"
-    )
 }
 
 fn describe(name: &str, exit: Exit, log: &str) -> String {

@@ -52,9 +52,9 @@ impl Workspace {
         if let Some(workspace) = current.upgrade().filter(|it| it.original == original) {
             return Ok(workspace);
         }
-        let mut workspace = Self::at(program, None);
-        if !workspace.folder.is_dir() || workspace.changed_file().is_some() {
-            let copy = TempDir::with_prefix("syrinx-program-")
+        let mut workspace = Self::in_place(program);
+        if !workspace.folder.is_dir() || workspace.check().is_err() {
+            let copy = crate::private_folder("syrinx-program-")
                 .map_err(|error| format!("cannot make a folder for the program: {error}"))?;
             workspace = Self::at(program, Some(copy));
             workspace.fill(program, inputs)?;
@@ -62,6 +62,10 @@ impl Workspace {
         let workspace = Arc::new(workspace);
         *current = Arc::downgrade(&workspace);
         Ok(workspace)
+    }
+
+    pub fn in_place(program: &Program) -> Self {
+        Self::at(program, None)
     }
 
     fn at(program: &Program, copy: Option<TempDir>) -> Self {
@@ -92,8 +96,14 @@ impl Workspace {
         Ok(())
     }
 
-    pub fn changed_file(&self) -> Option<&str> {
-        self.files.iter().find(|file| !file.is_unchanged()).map(|file| file.name.as_str())
+    /// The error names a file that is not as it was when the sweep started.
+    pub fn check(&self) -> Result<(), String> {
+        self.files.iter().find(|file| !file.is_unchanged()).map_or(Ok(()), |Watched { name, .. }| {
+            Err(format!(
+                "{name} changed while the sweep ran, and results of two versions must not mix; \
+                 if the program itself writes that file, list it under `untracked`"
+            ))
+        })
     }
 
     /// An argument that names one of the program's files by its absolute path is pointed at the copy.

@@ -230,7 +230,9 @@ fn explain(error: &toml::de::Error, text: &str) -> Problem {
 fn syntax_help(line: &str) -> String {
     match line.chars().find(|it| it.is_whitespace() && !it.is_ascii()) {
         Some(space) => format!("this line has the special space U+{:04X}: type a plain one", u32::from(space)),
-        None if line.contains('\r') => "its lines end in a bare carriage return: save it with Unix or Windows line ends".into(),
+        None if line.contains('\r') => {
+            "its lines end in a bare carriage return: save it with Unix or Windows line ends".into()
+        }
         None if line.starts_with("```") => "remove the ``` lines that came with the pasted text".into(),
         None if line.contains(['“', '”', '‘', '’']) => "use straight quotes instead of curly ones".into(),
         None => "a sweep file is TOML: text needs quotes, decimals a digit and a point, and lists commas".into(),

@@ -11,7 +11,7 @@ use values::{Column, Reader};
 pub use values::{drawn, listed};
 
 use crate::file::Entries;
-use crate::{Declaration, Problem, Span, SweepFile, Value};
+use crate::{Declaration, Problem, Span, SweepFile, Value, ValueType};
 
 /// Columns of one length, which move together.
 type Axis = Vec<Column>;
@@ -21,6 +21,8 @@ pub struct Grid {
     defaults: Vec<Value>,
     fixed: Vec<Column>,
     shared: Vec<Axis>,
+    /// Which of `shared` come from `[[zip]]`.
+    zipped: std::ops::Range<usize>,
     /// Sub-grids, each crossed with `shared`. There is always one at least.
     alternatives: Vec<Vec<Axis>>,
     /// Every `exclude`, then every `override`.
@@ -54,8 +56,13 @@ impl Grid {
         for entries in file.zip.iter().filter(|entries| !entries.is_empty()) {
             shared.push(zipped(reader.columns(entries, listed)?, declaration)?);
         }
+        let zipped = file.grid.0.len()..shared.len();
         if let Some(random) = file.random.as_ref().filter(|random| !random.draw.is_empty()) {
-            shared.push(reader.columns(&random.draw, |entry| drawn(entry, random))?);
+            let is_float = |name: &str| {
+                let declared = declaration.parameters.iter().find(|it| it.name == name && !declaration.runs_program);
+                declared.is_some_and(|it| it.value_type() == ValueType::Float)
+            };
+            shared.push(reader.columns(&random.draw, |entry| drawn(entry, random, is_float(entry.name())))?);
         }
         let mut alternatives = file.union.iter().map(|it| crossed(&mut reader, it)).collect::<Result<Vec<_>, _>>()?;
         if alternatives.is_empty() {
@@ -80,7 +87,7 @@ impl Grid {
 
         let mut defaults = declaration.defaults();
         assign(&fixed, 0, &mut defaults);
-        Ok(Self { defaults, fixed, shared, alternatives, rules, files: reader.files })
+        Ok(Self { defaults, fixed, shared, zipped, alternatives, rules, files: reader.files })
     }
 
     /// Positions, excluded and repeated conditions among them.
@@ -150,6 +157,9 @@ impl Grid {
                 values[column.parameter] =
                     if column.is_single { &column.values[0] } else { &stored[column.parameter] }.clone();
             }
+            for axis in &self.shared[self.zipped.clone()] {
+                entry_like(axis, stored).into_iter().for_each(|place| assign(axis, place, &mut values));
+            }
             self.finish(declaration, &mut values);
             values
         };
@@ -214,6 +224,17 @@ fn zipped(columns: Vec<Column>, declaration: &Declaration) -> Result<Axis, Probl
             "make them equally long, or cross them under [grid]",
         )),
     }
+}
+
+/// The place on zipped axes that a stored condition has, or would be taken for: someone may group by just one of them.
+fn entry_like(axis: &Axis, stored: &[Value]) -> Option<usize> {
+    let agrees = |column: &Column, place: usize| column.values[place] == stored[column.parameter];
+    let places = || 0..axis[0].values.len();
+    let only_place = |column: &Column| {
+        let mut found = places().filter(|&place| agrees(column, place));
+        found.next().filter(|_| found.next().is_none())
+    };
+    places().find(|&place| axis.iter().all(|column| agrees(column, place))).or_else(|| axis.iter().find_map(only_place))
 }
 
 fn given_once<'a>(columns: impl Iterator<Item = &'a Column>, declaration: &Declaration) -> Result<(), Problem> {

@@ -88,13 +88,18 @@ impl Range {
     }
 
     /// `share` is uniform from 0 up to 1.
-    pub fn draw(&self, share: f64) -> Result<Value, Problem> {
+    pub fn draw(&self, share: f64, is_float: bool) -> Result<Value, Problem> {
         if self.step.is_some() || self.count.is_some() {
             let help = "remove it, or list the values to choose from";
             return Err(Problem::at(self.span.clone(), "a random draw takes no `step` or `count`", help));
         }
         let (low, high) = (self.from.min(self.to), self.from.max(self.to));
-        if self.whole {
+        if self.whole && !is_float {
+            if high - low == 1.0 {
+                let help =
+                    format!("for floats write `from = {low:?}`; for these two integers, the list [{low}, {high}]");
+                return Err(Problem::at(self.span.clone(), format!("this would draw only {low} or {high}"), help));
+            }
             let wider = Range { from: low, to: high + 1.0, span: 0..0, ..*self };
             return Ok(Value::Integer(wider.between(share).floor().clamp(low, high) as i64));
         }

@@ -26,7 +26,8 @@ pub fn listed(entry: &Entry) -> Result<Vec<Spanned<Value>>, Problem> {
 }
 
 /// A value depends on the seed, the name and the sample's number alone, so more samples or parameters move no other.
-pub fn drawn(entry: &Entry, random: &Random) -> Result<Vec<Spanned<Value>>, Problem> {
+/// `is_float` says that the parameter is one, however the range is written.
+pub fn drawn(entry: &Entry, random: &Random, is_float: bool) -> Result<Vec<Spanned<Value>>, Problem> {
     let samples = *random.samples.get_ref();
     if !(1..=LONGEST_AXIS).contains(&samples) {
         let help = format!("give a count from 1 to {LONGEST_AXIS}");
@@ -37,7 +38,7 @@ pub fn drawn(entry: &Entry, random: &Random) -> Result<Vec<Spanned<Value>>, Prob
         (bits >> 11) as f64 / (1u64 << 53) as f64
     });
     match Range::parse(entry)? {
-        Some(range) => shares.map(|share| Ok(Spanned::new(entry.node.span(), range.draw(share)?))).collect(),
+        Some(range) => shares.map(|share| Ok(Spanned::new(entry.node.span(), range.draw(share, is_float)?))).collect(),
         None => {
             let choices = entry.values()?;
             Ok(shares.map(|share| choices[(share * choices.len() as f64) as usize].clone()).collect())

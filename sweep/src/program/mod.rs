@@ -1,12 +1,13 @@
 //! The user's own program, as a sweep file describes it.
 
+mod gather;
 mod manifest;
 mod parameters;
 mod template;
 
 use std::path::PathBuf;
 
-pub use manifest::{Manifest, Tracked, is_log, tidy};
+pub use manifest::{Manifest, Tracked, is_log};
 use serde::{Deserialize, Serialize};
 pub use template::{Piece, Template};
 
@@ -30,7 +31,8 @@ pub struct Program {
 /// What `{name}` stands for in a run. `None` where the parameter does not apply.
 pub fn spell(declaration: &Declaration, values: &[Value], seed: u64, name: &str) -> Option<String> {
     match declaration.position(name) {
-        Some(position) => (values[position] != Value::Null).then(|| values[position].to_string()),
+        Some(position) => (values[position] != Value::Null)
+            .then(|| declaration.parameters[position].as_written(&values[position]).to_string()),
         None => Some(seed.to_string()),
     }
 }

@@ -19,7 +19,7 @@ pub fn declare(file: &SweepFile, declaration: &mut Declaration) -> Result<(), Pr
     let is_drawn = |entries: &Entries| file.random.as_ref().filter(|random| std::ptr::eq(&random.draw, entries));
     for entries in file.assignments() {
         for entry in entries.iter() {
-            let values = is_drawn(entries).map_or_else(|| listed(entry), |random| drawn(entry, random))?;
+            let values = is_drawn(entries).map_or_else(|| listed(entry), |random| drawn(entry, random, false))?;
             let position = declaration.position(entry.name()).filter(|position| *position >= built_in);
             if position.is_none() {
                 check_name(entry, &taken, declaration.parameters.len())?;
@@ -30,6 +30,11 @@ pub fn declare(file: &SweepFile, declaration: &mut Declaration) -> Result<(), Pr
             values.iter().try_for_each(|value| admit(&mut declaration.parameters[position], value))?;
         }
     }
+    declaration
+        .parameters
+        .iter_mut()
+        .filter(|it| it.value_type() != ValueType::Float)
+        .for_each(|it| it.integers.clear());
     Ok(())
 }
 
@@ -44,6 +49,7 @@ fn kind(value: &Value) -> Kind {
 }
 
 fn admit(parameter: &mut Parameter, value: &Spanned<Value>) -> Result<(), Problem> {
+    parameter.integers.extend(value.get_ref().as_integer());
     match (parameter.value_type(), value.get_ref()) {
         (_, Value::Text(text)) if text.contains('\0') => {
             return Err(Problem::at(value.span(), "a program cannot be given a NUL character", "remove it"));

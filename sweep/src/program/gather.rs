@@ -1,0 +1,187 @@
+//! Finding the files of the user's program, from its command and its `inputs`.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::manifest::{has_content, tidy};
+use super::{Manifest, Piece, Program, Template, Tracked, is_log};
+use crate::{Plan, Problem, SweepFile, ValueType, digest};
+
+const MOST_FILES: usize = 10_000;
+
+struct Gatherer<'a> {
+    manifest: Manifest,
+    folder: &'a Path,
+    /// The sweep file and the results, which change for other reasons.
+    not_inputs: [Option<PathBuf>; 2],
+}
+
+impl Manifest {
+    /// `earlier` is the manifest of the results folder, `results`.
+    pub fn gather(
+        file: &SweepFile,
+        plan: &Plan,
+        program: &Program,
+        earlier: Option<Manifest>,
+        results: &Path,
+    ) -> Result<Self, Problem> {
+        let Manifest { files, mut former, outputs, .. } = earlier.unwrap_or_default();
+        former.extend(files.into_iter().filter(|(_, file)| !file.is_shared).map(|(name, file)| (name, file.digest)));
+        let manifest = Self { outputs, untracked: file.untracked.clone().unwrap_or_default(), ..Self::default() };
+        let not_inputs = [&file.path, results].map(|path| path.canonicalize().ok());
+        let mut gatherer = Gatherer { manifest, folder: &program.folder, not_inputs };
+
+        let mut previous = String::new();
+        for (place, template) in program.command.iter().enumerate() {
+            let spellings = spellings(template, plan);
+            // A path that varies may be there for a new condition only.
+            let is_shared = template.names().next().is_none();
+            for argument in spellings.iter().filter(|argument| place > 0 || is_users_program(argument, &program.folder))
+            {
+                // The argument may be a line for a shell, and an option may carry its file after an equals sign.
+                for word in [argument.as_str()].into_iter().chain(argument.split_whitespace()) {
+                    let word = word.trim_matches(['"', '\'', ';']);
+                    if previous == "-m" {
+                        gatherer.python_module(word)?;
+                    }
+                    [word, word.split_once('=').map_or(word, |it| it.1)]
+                        .iter()
+                        .try_for_each(|it| gatherer.consider(it, is_shared))?;
+                    if word != argument || !argument.contains(char::is_whitespace) {
+                        word.clone_into(&mut previous);
+                    }
+                }
+            }
+        }
+        for input in file.inputs.iter().flatten() {
+            gatherer.walk(input.get_ref()).map_err(|problem| Problem { span: Some(input.span()), ..problem })?;
+        }
+        former.retain(|name, _| !gatherer.manifest.files.contains_key(name));
+        Ok(Self { former, ..gatherer.manifest })
+    }
+}
+
+impl Gatherer<'_> {
+    fn consider(&mut self, name: &str, is_shared: bool) -> Result<(), Problem> {
+        let path = self.folder.join(name);
+        if is_log(&path) || self.manifest.outputs.contains(name) {
+            Ok(())
+        } else if has_content(&path) {
+            self.track(Path::new(name), is_shared)
+        } else {
+            let could_be_a_path = name.len() < 256 && name.parse::<f64>().is_err();
+            self.manifest.absent.extend(could_be_a_path.then(|| name.to_owned()));
+            Ok(())
+        }
+    }
+
+    /// For `python -m package.module`: the module's file, or the Python files of its package.
+    fn python_module(&mut self, module: &str) -> Result<(), Problem> {
+        let top = module.split('.').next().unwrap_or_default();
+        if top.is_empty() || !top.chars().all(|it| it.is_alphanumeric() || it == '_') {
+            return Ok(());
+        }
+        let found = [format!("{top}.py"), top.to_owned()].into_iter().filter(|name| self.folder.join(name).exists());
+        for name in found.collect::<Vec<_>>() {
+            let sources = self.files_under(&name)?.into_iter().filter(|it| it.extension().is_some_and(|it| it == "py"));
+            sources.into_iter().try_for_each(|source| self.track(&source, true))?;
+        }
+        Ok(())
+    }
+
+    fn walk(&mut self, name: &str) -> Result<(), Problem> {
+        self.files_under(name)?.iter().try_for_each(|file| self.track(file, true))
+    }
+
+    /// At most one more than may be tracked.
+    fn files_under(&self, name: &str) -> Result<Vec<PathBuf>, Problem> {
+        let root = self.folder.join(name);
+        let is_wanted = |entry: &walkdir::DirEntry| {
+            let (name, path) = (entry.file_name().to_string_lossy(), entry.path());
+            let is_ours = || {
+                path.join(".state/lock").exists()
+                    || path.canonicalize().is_ok_and(|it| self.not_inputs.contains(&Some(it)))
+            };
+            let is_untracked = || self.manifest.leaves_out(path.strip_prefix(self.folder).unwrap_or(path));
+            entry.depth() == 0
+                || !(name.starts_with('.') || name == "__pycache__" || is_log(path) || is_ours() || is_untracked())
+        };
+        let entries = walkdir::WalkDir::new(&root).follow_links(true).into_iter().filter_entry(is_wanted);
+        let files = entries.filter(|entry| !entry.as_ref().is_ok_and(|it| !it.file_type().is_file()));
+        let named =
+            |entry: walkdir::DirEntry| Path::new(name).join(entry.path().strip_prefix(&root).unwrap_or(entry.path()));
+        files.take(MOST_FILES + 1).map(|entry| entry.map(named)).collect::<Result<_, _>>().map_err(|error| {
+            Problem::new(
+                format!("cannot read an input: {error}"),
+                "a relative path starts from the sweep file's folder",
+            )
+        })
+    }
+
+    fn track(&mut self, name: &Path, is_shared: bool) -> Result<(), Problem> {
+        let name = tidy(name);
+        let (key, path) = (name.to_string_lossy().into_owned(), self.folder.join(&name));
+        if let Some(known) = self.manifest.files.get_mut(&key) {
+            known.is_shared |= is_shared;
+        } else if self.manifest.files.len() >= MOST_FILES {
+            let help = "pack the data into one file, or list it under `untracked` and keep it on a shared disk";
+            return Err(Problem::new(format!("a program may have {MOST_FILES} input files"), help));
+        } else if !self.manifest.leaves_out(&name) {
+            let read = std::fs::File::open(&path).and_then(|file| {
+                Ok(Tracked {
+                    executable: file.metadata()?.permissions().mode() & 0o100 != 0,
+                    digest: digest(file)?,
+                    is_shared,
+                })
+            });
+            let unreadable =
+                |error| Problem::new(format!("cannot read {}: {error}", path.display()), "list it under `untracked`");
+            self.manifest.files.insert(key, read.map_err(unreadable)?);
+        }
+        Ok(())
+    }
+}
+
+/// What is found on the PATH, what the system provides, and an environment's Python belong to each machine.
+fn is_users_program(name: &str, folder: &Path) -> bool {
+    let path = folder.join(name).canonicalize().unwrap_or_default();
+    let is_python = path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .trim_end_matches(|it: char| it.is_ascii_digit() || it == '.')
+        == "python";
+    let is_systems = ["/bin", "/usr/bin", "/usr/local/bin", "/usr/lib"].iter().any(|it| path.starts_with(it));
+    name.contains('/') && !is_python && !is_systems
+}
+
+/// The first few thousand forms that an argument takes, if it could be a path.
+fn spellings(template: &Template, plan: &Plan) -> BTreeSet<String> {
+    let declaration = &plan.declaration;
+    let is_text = |name: &str| {
+        declaration.position(name).is_some_and(|it| declaration.parameters[it].value_type() == ValueType::Text)
+    };
+    let is_path_like = |piece: &Piece| match piece {
+        Piece::Text(text) => text.contains(['.', '/']),
+        Piece::Name(name) => is_text(name),
+    };
+    let names: Vec<_> = template.names().collect();
+    if !names.is_empty() && !template.0.iter().any(is_path_like) {
+        return BTreeSet::new();
+    }
+    let varied = plan.varied();
+    let is_varied = names.iter().any(|name| declaration.position(name).is_some_and(|it| varied.contains(&it)));
+    let conditions = if is_varied { plan.conditions.len() } else { 1 };
+    let seeds = if names.contains(&"seed") { plan.seeds_each() } else { 1 };
+    let mut found = BTreeSet::new();
+    for values in (0..conditions).map(|condition| plan.values(condition)) {
+        for seed in (0..seeds).map(|seed| plan.seeds.nth(seed)) {
+            found.extend(template.fill(|name| super::spell(declaration, &values, seed, name)));
+            if found.len() >= MOST_FILES / 2 {
+                return found;
+            }
+        }
+    }
+    found
+}
