@@ -11,7 +11,7 @@ use syrinx_experiments::song::{Parameters, Song};
 use syrinx_experiments::{Blob, Experiment, Host, Inputs, Level, Outcome, Setup, Signal, Trainer};
 use syrinx_sweep::Value;
 
-const SECONDS_EACH: f64 = 0.5;
+const SECONDS_EACH: f64 = 0.25;
 
 struct Undisturbed;
 
