@@ -1,4 +1,8 @@
-//! Times the native engine alone, for tuning: `cargo run --release -p syrinx-experiments --example song_timing -- T=8 T=16,K=4`.
+//! Times the native engine alone, for tuning.
+//!
+//! ```sh
+//! cargo run --release -p syrinx-experiments --example song_timing -- T=8 T=16,K=4,episodes=500
+//! ```
 //!
 //! Each argument is a condition. It prints the quickest of several seeds, which leaves out other programs' noise.
 

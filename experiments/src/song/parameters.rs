@@ -69,7 +69,7 @@ parameters! {
         /// Decay of Adam's mean squared gradient†.
         adam_beta2: f64 = Parameter::float("adam_beta2", 0.999, 0.5..=0.999_999),
         /// Added to the root in Adam's denominator†.
-        adam_epsilon: f64 = Parameter::float("adam_epsilon", 1e-8, 1e-10..=1.0),
+        adam_epsilon: f64 = Parameter::float("adam_epsilon", 1e-8, 1e-9..=1.0),
         /// `final_reward` and `note_error` average this many last episodes, or all if there are fewer.
         final_window: usize = Parameter::integer("final_window", 100, 1..=5_000_000),
         /// The criteria are tested on the mean reward of this many episodes in a row.

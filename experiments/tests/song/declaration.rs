@@ -77,5 +77,8 @@ fn each_end_of_each_range_is_refused_or_runs() {
 fn the_tutor_is_a_ramp() {
     let exhibit = Song.exhibits(&condition("T=3 K=1 dims=2"), &mut Worker::always(Signal::Continue)).unwrap().remove(0);
     let expected = [(1, 1, -1.0), (1, 2, -1.0), (2, 1, 0.0), (2, 2, 0.0), (3, 1, 1.0), (3, 2, 1.0)];
-    assert_eq!(exhibit.rows, expected.map(|(note, dimension, value)| [Value::Integer(note), Value::Integer(dimension), Value::Float(value)]));
+    assert_eq!(
+        exhibit.rows,
+        expected.map(|(note, dimension, value)| [Value::Integer(note), Value::Integer(dimension), Value::Float(value)])
+    );
 }

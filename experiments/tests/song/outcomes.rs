@@ -27,18 +27,34 @@ fn check(conditions: usize, seeds: u64) {
     for (notes, segments, episodes, reached, episode, reward) in SEPARATE.into_iter().take(conditions) {
         let settings = format!("T={notes} K={segments} episodes={episodes}");
         let names = ["episodes_to_criterion", "final_reward", "note_error", "note_error_deterministic"];
-        let runs: Vec<_> = (0..seeds).map(|seed| run(&settings, seed)).map(|it| names.map(|name| metric(&it, name))).collect();
-        let [times, rewards, errors, deterministic] = [0, 1, 2, 3].map(|it| runs.iter().filter_map(|run| run[it]).collect::<Vec<_>>());
+        let measure = |seed| {
+            let report = run(&settings, seed);
+            names.map(|name| metric(&report, name))
+        };
+        let runs = std::thread::scope(|scope| {
+            let first_half = scope.spawn(|| (0..seeds / 2).map(measure).collect());
+            let second_half = (seeds / 2..seeds).map(measure).collect::<Vec<_>>();
+            [first_half.join().unwrap(), second_half].concat()
+        });
+        let [times, rewards, errors, deterministic] =
+            [0, 1, 2, 3].map(|it| runs.iter().filter_map(|run| run[it]).collect::<Vec<_>>());
         let summaries = [&times, &rewards, &errors, &deterministic].map(|values| mean_and_deviation(values));
         println!("{settings}: {} of {seeds} reached; {names:?} = {summaries:.3?}", times.len());
 
         let share = (times.len() as f64 + f64::from(reached)) / (seeds as f64 + 10.0);
         let gap = times.len() as f64 / seeds as f64 - f64::from(reached) / 10.0;
-        assert!(gap.abs() <= 3.5 * standard_error((share * (1.0 - share)).sqrt()), "{settings}: {} reached", times.len());
+        assert!(
+            gap.abs() <= 3.5 * standard_error((share * (1.0 - share)).sqrt()),
+            "{settings}: {} reached",
+            times.len()
+        );
         let deterministic = (notes == segments && notes == 8).then_some(0.163);
         for (expected, (mean, deviation)) in [episode, Some(reward), None, deterministic].into_iter().zip(summaries) {
             if let Some(expected) = expected {
-                assert!((mean - expected).abs() < 3.5 * standard_error(deviation), "{settings}: {mean}, not {expected}");
+                assert!(
+                    (mean - expected).abs() < 3.5 * standard_error(deviation),
+                    "{settings}: {mean}, not {expected}"
+                );
             }
         }
     }
@@ -50,7 +66,7 @@ fn dense_reward_is_learned_as_in_a_separate_implementation() {
 }
 
 #[test]
-#[ignore = "takes five minutes"]
+#[ignore = "takes over two minutes"]
 fn two_hundred_seeds_of_the_papers_grid_agree_with_a_separate_implementation() {
     check(SEPARATE.len(), 200);
 }

@@ -44,7 +44,11 @@ impl Mlp {
     }
 
     fn layer(&self, layer: usize, input: &[f64]) -> Vec<f64> {
-        self.0[2 * layer].chunks(input.len()).zip(&self.0[2 * layer + 1]).map(|(row, bias)| dot(row, input) + bias).collect()
+        self.0[2 * layer]
+            .chunks(input.len())
+            .zip(&self.0[2 * layer + 1])
+            .map(|(row, bias)| dot(row, input) + bias)
+            .collect()
     }
 
     fn hidden(&self, state: &[f64]) -> Vec<f64> {
@@ -96,7 +100,13 @@ struct Learner {
 impl Learner {
     fn new(parameters: &Parameters, role: Role, seed: u64) -> Self {
         let weights = Mlp::initial(parameters, role, seed);
-        Self { first: weights.zeros(), second: weights.zeros(), weights, rate: role.learning_rate(parameters), steps: 0 }
+        Self {
+            first: weights.zeros(),
+            second: weights.zeros(),
+            weights,
+            rate: role.learning_rate(parameters),
+            steps: 0,
+        }
     }
 
     fn adam(&mut self, parameters: &Parameters, gradient: &Mlp) {
@@ -108,7 +118,8 @@ impl Learner {
                 let (first, second) = (&mut self.first.0[array][index], &mut self.second.0[array][index]);
                 *first = beta1 * *first + (1.0 - beta1) * slope;
                 *second = beta2 * *second + (1.0 - beta2) * slope * slope;
-                self.weights.0[array][index] -= self.rate * *first / corrections.0 / ((*second / corrections.1).sqrt() + epsilon);
+                self.weights.0[array][index] -=
+                    self.rate * *first / corrections.0 / ((*second / corrections.1).sqrt() + epsilon);
             }
         }
     }
@@ -125,7 +136,8 @@ struct Outcome {
 }
 
 fn reference(p: &Parameters, seed: u64, differentiate: Differentiate) -> Outcome {
-    let [mut drift, mut noise, mut exploration] = ["drift", "state", "exploration"].map(|it| Stream::new(Level::new(), seed, it));
+    let [mut drift, mut noise, mut exploration] =
+        ["drift", "state", "exploration"].map(|it| Stream::new(Level::new(), seed, it));
     let (mut actor, mut critic) = (Learner::new(p, Role::Actor, seed), Learner::new(p, Role::Critic, seed));
     let ramp = |note: usize| f64::from(p.tutor_amplitude) * (2.0 * note as f64 / (p.notes - 1) as f64 - 1.0);
     let mut tutor: Matrix = (0..p.notes).map(|note| vec![ramp(note); p.dims]).collect();
@@ -142,9 +154,14 @@ fn reference(p: &Parameters, seed: u64, differentiate: Differentiate) -> Outcome
             state.splice(..0, (0..p.notes).map(|position| f64::from(position == note)));
         }
         let means: Matrix = states.iter().map(|state| clamp(&actor.weights.output(state), p.mean_limit)).collect();
-        let offsets = draw(p.notes, p.dims, |lanes| exploration.normal(if training { p.sigma as f32 } else { 0.0 }, lanes));
+        let offsets =
+            draw(p.notes, p.dims, |lanes| exploration.normal(if training { p.sigma as f32 } else { 0.0 }, lanes));
         let samples: Matrix = means.iter().zip(offsets).map(|(mean, offset)| add(mean, &offset)).collect();
-        let errors: Vec<_> = samples.iter().zip(&tutor).map(|(it, note)| squared_distance(&clamp(it, p.note_limit), note).sqrt()).collect();
+        let errors: Vec<_> = samples
+            .iter()
+            .zip(&tutor)
+            .map(|(it, note)| squared_distance(&clamp(it, p.note_limit), note).sqrt())
+            .collect();
         let mean_error = errors.iter().sum::<f64>() / p.notes as f64;
         mean_errors.push(mean_error);
         if !training {
@@ -157,9 +174,11 @@ fn reference(p: &Parameters, seed: u64, differentiate: Differentiate) -> Outcome
         curve.push(rewards.iter().sum());
         let values: Vec<_> = states.iter().map(|state| critic.weights.output(state)[0]).chain([0.0]).collect();
         let target = |note: usize| rewards[note] + f64::from(p.gamma) * values[note + 1];
-        let log_probability = |note: usize, mean: &[f64]| -squared_distance(&samples[note], mean) / (2.0 * p.sigma * p.sigma);
+        let log_probability =
+            |note: usize, mean: &[f64]| -squared_distance(&samples[note], mean) / (2.0 * p.sigma * p.sigma);
         let surrogate = |note: usize, output: &[f64]| {
-            let ratio = (log_probability(note, &clamp(output, p.mean_limit)) - log_probability(note, &means[note])).exp();
+            let ratio =
+                (log_probability(note, &clamp(output, p.mean_limit)) - log_probability(note, &means[note])).exp();
             let (advantage, clip) = (target(note) - values[note], f64::from(p.clip));
             -f64::min(ratio * advantage, ratio.clamp(1.0 - clip, 1.0 + clip) * advantage)
         };
@@ -198,7 +217,10 @@ fn compare(settings: &str, differentiate: Differentiate, tolerance: f64) {
             let moved = expected.iter().zip(initial).map(|(now, then)| (now - then).abs()).fold(0.0, f64::max);
             let found = file.get::<f32>(&name).unwrap();
             assert!(moved > 0.0 && found.len() == expected.len(), "{settings}: {name}");
-            found.into_iter().zip(expected).for_each(|(found, expected)| close(&name, found.into(), expected, tolerance * moved));
+            found
+                .into_iter()
+                .zip(expected)
+                .for_each(|(found, expected)| close(&name, found.into(), expected, tolerance * moved));
         }
     }
 }

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::support::{Worker, attempt, bytes, condition, metric, rewards, run};
 
 const DIVERGING: &str = "episodes=100 hidden=20 sigma=0.0001 init_scale=100 state_noise=100 critic_learning_rate=1000 \
-                         adam_beta1=0.9999 adam_beta2=0.5 adam_epsilon=1e-10";
+                         adam_beta1=0.9999 adam_beta2=0.5 adam_epsilon=1e-9";
 
 /// Between them they have every size of tile, part-filled vectors, drift, and several rescalings of the moments.
 const CONDITIONS: [&str; 7] = [
@@ -51,7 +51,7 @@ fn every_simd_level_gives_the_pinned_numbers() {
         println!("{level:?}: {:#018x}", hash.digest());
         assert_eq!(
             (Song.declaration().version, hash.digest()),
-            (1, 0x0000_0000_0000_0000),
+            (1, 0xb84a_3642_9ce0_b411),
             "song's numbers changed at {level:?}: if that was meant, raise its version and pin the new digest"
         );
     }
@@ -70,7 +70,7 @@ fn a_run_stopped_at_every_chance_and_moved_between_levels_ends_the_same() {
 
 #[test]
 fn checkpoints_and_batch_mates_change_nothing() {
-    let (settings, setup) = (CONDITIONS[0], Setup { keep_weights: Some(true) });
+    let (settings, setup) = (CONDITIONS[0], Setup { keep_weights: Some(true), ..Setup::default() });
     let mut worker = Worker::always(Signal::Checkpoint);
     assert_eq!(digest(attempt(Level::new(), settings, 5, &mut worker).unwrap()), digest(run(settings, 5)));
     assert!(worker.checkpoint.is_some());
@@ -109,7 +109,7 @@ fn a_diverged_run_finishes_with_one_nan() {
 }
 
 #[test]
-fn the_moments_of_dead_units_reach_zero_without_turning_subnormal() {
+fn the_moments_of_dead_units_reach_their_floors_without_turning_subnormal() {
     let settings = "T=2 K=2 hidden=64 episodes=700 adam_beta2=0.95 critic_learning_rate=0.02";
     let (mut worker, mut zeros) = (Worker::always(Signal::Stop), 0);
     while attempt(Level::new(), settings, 0, &mut worker).is_none() {
@@ -117,7 +117,7 @@ fn the_moments_of_dead_units_reach_zero_without_turning_subnormal() {
         let tensors = Tensors::from_file(&checkpoint[..checkpoint.len() - 8]).unwrap();
         let moments = ["critic.mean.0.bias", "critic.square.0.bias"].map(|name| tensors.get::<f32>(name).unwrap());
         assert!(!moments.iter().flatten().any(|moment| moment.is_subnormal()));
-        zeros = moments[1].iter().filter(|&&square| square == 0.0).count();
+        zeros = moments[1].iter().filter(|&&square| square < 1e-30).count();
     }
     assert!(zeros > 16, "only {zeros} units died");
 }

@@ -55,10 +55,13 @@ impl Host for Worker {
 pub fn attempt(level: Level, settings: &str, seed: u64, worker: &mut Worker) -> Option<Report> {
     let condition = condition(settings);
     Song.assess(&condition).unwrap();
-    match Native::new(level, &Setup { keep_weights: Some(true) }).train(&condition, &[seed], worker).remove(0) {
+    match Native::new(level, &Setup { keep_weights: Some(true), ..Setup::default() })
+        .train(&condition, &[seed], worker)
+        .remove(0)
+    {
         Outcome::Finished(report) => Some(report),
-        Outcome::Stopped => None,
-        Outcome::Failed { error, .. } => panic!("{settings}: {error}"),
+        Outcome::Stopped { .. } => None,
+        Outcome::Failed { error, .. } | Outcome::Unfit(error) => panic!("{settings}: {error}"),
     }
 }
 

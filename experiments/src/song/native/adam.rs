@@ -14,12 +14,13 @@ use crate::song::Parameters;
 use crate::tensors::{Damaged, Tensors};
 
 /// A unit that stops firing has moments that decay into subnormal numbers, which some CPUs take 100 cycles over.
-/// Rescaling sets those below these floors to zero: too small to show beside ε, and too large to turn subnormal before
-/// the next time.
+/// Rescaling zeroes a mean below this: too small to show beside ε, and too large to turn subnormal before the next time.
 const MEAN_FLOOR: f32 = 1e-20;
-const SQUARE_FLOOR: f32 = 1e-31;
 
-/// Neither moment decays by more than this factor between rescalings, unless that would take under [`SHORTEST_CYCLE`].
+/// A square starts at this, 2⁻¹⁰⁰, and is never rescaled to less. Its root is lost in rounding beside PyTorch's ε.
+const SQUARE_FLOOR: f32 = f32::from_bits((127 - 100) << 23);
+
+/// Neither β compounds to less than this between rescalings, unless that would take under [`SHORTEST_CYCLE`].
 const MOST_DECAY: f64 = 1e-6;
 const SHORTEST_CYCLE: u64 = 8;
 const LONGEST_CYCLE: u64 = 128;
@@ -27,7 +28,7 @@ const LONGEST_CYCLE: u64 = 128;
 /// One weight for each unit of a block, with its moments. In cells, because the products read some rows while a
 /// [`Backlog`] writes others.
 #[derive(Clone)]
-#[repr(C, align(32))]
+#[repr(C, align(64))]
 pub struct Row<S: Simd> {
     pub weight: Cell<Pair<S>>,
     pub mean: Cell<Pair<S>>,
@@ -35,9 +36,9 @@ pub struct Row<S: Simd> {
 }
 
 impl<S: Simd> Row<S> {
-    pub fn zero(simd: S) -> Self {
-        let zero = Cell::new(Pair::zero(simd));
-        Self { weight: zero.clone(), mean: zero.clone(), square: zero }
+    pub fn new(simd: S) -> Self {
+        let (zero, floor) = (Pair::zero(simd), S::f32s::splat(simd, SQUARE_FLOOR));
+        Self { weight: Cell::new(zero), mean: Cell::new(zero), square: Cell::new(Pair(floor, floor)) }
     }
 }
 
@@ -57,7 +58,7 @@ pub struct Schedule {
 
 #[derive(Clone, Copy)]
 pub struct Step {
-    /// Gradients are multiplied by this before they join a [`Backlog`].
+    /// Gradients are multiplied by this before [`Backlog::absorb`] takes them.
     pub scale: f32,
     decay: f32,
     epsilon: f32,
@@ -93,11 +94,19 @@ impl Schedule {
             return false;
         }
         let (once, twice) = ((1.0 / self.scale) as f32, (1.0 / (self.scale * self.scale)) as f32);
+        let (zero, floor) = (S::f32s::splat(simd, 0.0), S::f32s::splat(simd, SQUARE_FLOOR));
         for row in rows {
             let (mean, square) = (row.mean.get(), row.square.get());
-            row.mean.set(Pair(shrink(simd, mean.0, once, MEAN_FLOOR), shrink(simd, mean.1, once, MEAN_FLOOR)));
-            row.square
-                .set(Pair(shrink(simd, square.0, twice, SQUARE_FLOOR), shrink(simd, square.1, twice, SQUARE_FLOOR)));
+            let (mean, square) =
+                (Pair::<S>(mean.0 * once, mean.1 * once), Pair::<S>(square.0 * twice, square.1 * twice));
+            row.mean.set(Pair(
+                mean.0.abs().simd_lt(MEAN_FLOOR).select(zero, mean.0),
+                mean.1.abs().simd_lt(MEAN_FLOOR).select(zero, mean.1),
+            ));
+            row.square.set(Pair(
+                square.0.simd_lt(floor).select(floor, square.0),
+                square.1.simd_lt(floor).select(floor, square.1),
+            ));
         }
         self.scale = 1.0;
         true
@@ -116,20 +125,15 @@ impl Schedule {
     }
 }
 
-#[inline(always)]
-fn shrink<S: Simd>(simd: S, moment: S::f32s, factor: f32, floor: f32) -> S::f32s {
-    moment.abs().simd_lt(floor).select(S::f32s::splat(simd, 0.0), moment) * factor
-}
-
 /// One step over all rows, in order. Rows whose moments have taken their gradient wait here for their weights to move.
 ///
 /// Roots and divisions keep the divider about as busy as the matrix products keep the multipliers, and a CPU looks too
-/// little ahead to overlap the two by itself. So the products' inner loops call [`Backlog::work`].
+/// little ahead to overlap the two by itself. So the products' inner loops call [`Background::work`].
 pub struct Backlog<'a, S: Simd> {
     step: Step,
     rows: &'a [Row<S>],
     absorbed: usize,
-    /// The last of the absorbed rows; never none of them.
+    /// The last of the absorbed rows. One stays until the very end.
     waiting: &'a [Row<S>],
     /// That of the first waiting row, taken one turn early to shorten the chain of dependent operations.
     root: Pair<S>,

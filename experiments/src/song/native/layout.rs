@@ -17,8 +17,8 @@ pub struct Layout<S> {
     pub noise_inputs: usize,
     pub outputs: usize,
     pub blocks: usize,
-    pub hidden: usize,
-    pub width: PhantomData<S>,
+    hidden: usize,
+    width: PhantomData<S>,
 }
 
 impl<S: Simd> Layout<S> {
@@ -59,6 +59,7 @@ impl<S: Simd> Layout<S> {
         self.start_of(self.blocks)
     }
 
+    /// Sets one field of the rows.
     pub fn pack(self, weights: &Weights, rows: &mut [Row<S>], field: impl Fn(&mut Row<S>) -> &mut Cell<Pair<S>>) {
         let Weights { hidden, output } = weights;
         let arrays = [&hidden.weight[..], &hidden.bias, &output.weight, &output.bias];
@@ -69,7 +70,11 @@ impl<S: Simd> Layout<S> {
         let sizes =
             [self.hidden * (self.notes + self.noise_inputs), self.hidden, self.outputs * self.hidden, self.outputs];
         let mut arrays = sizes.map(|size| vec![0.0; size]);
-        self.visit(|array, index, row, unit| arrays[array][index] = field(&rows[row]).get().get(unit));
+        self.visit(|array, index, row, unit| {
+            let value = field(&rows[row]).get().get(unit);
+            // CPUs disagree about the bits of a NaN that arithmetic makes.
+            arrays[array][index] = if value.is_nan() { f32::from_bits(0x7fc0 << 16) } else { value };
+        });
         let [weight, bias, output_weight, output_bias] = arrays;
         Weights { hidden: Linear { weight, bias }, output: Linear { weight: output_weight, bias: output_bias } }
     }

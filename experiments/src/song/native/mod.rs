@@ -42,8 +42,8 @@ impl Trainer for Native {
 /// The rates are those of one core with AVX2.
 pub(super) fn demand(parameters: &Parameters) -> Demand {
     let (weights, epochs) = (parameters.weights() as f64, parameters.epochs as f64);
-    let products = parameters.multiply_adds() as f64 * 23e-12;
-    let training = 0.5e-6 + products + epochs * weights * 0.15e-9;
+    let products = parameters.multiply_adds() as f64 * 30e-12;
+    let training = 1.0e-6 + products + epochs * weights * 0.22e-9;
     let evaluation = 0.2e-6 + products / (3.0 * epochs);
     let episodes = parameters.episodes as f64 * training + parameters.evaluation_episodes as f64 * evaluation;
     Demand { engine: EngineName::Native.name(), seconds: 5e-6 + weights * 1.5e-9 + episodes, together: 1 }

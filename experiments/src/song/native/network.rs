@@ -31,7 +31,7 @@ pub struct Network<S: Simd> {
 impl<S: Simd> Network<S> {
     pub fn new(simd: S, parameters: &Parameters, role: Role, initial: &Weights) -> Self {
         let layout = Layout::new(parameters, role);
-        let mut rows = vec![Row::zero(simd); layout.len()];
+        let mut rows = vec![Row::new(simd); layout.len()];
         layout.pack(initial, &mut rows, |row| &mut row.weight);
         Self {
             simd,
@@ -59,7 +59,7 @@ impl<S: Simd> Network<S> {
             #[inline(always)]
             || {
                 let layout = self.layout;
-                let state = Table::new(state, layout.notes, layout.noise_inputs);
+                let state = Table::new(state);
                 for (block, activations) in self.activations.chunks_exact_mut(layout.notes).enumerate() {
                     activate(
                         layout,
@@ -92,9 +92,9 @@ impl<S: Simd> Network<S> {
                 for row in 1..layout.bias_rows() {
                     backlog.absorb([bias_gradient(simd, layout, gradient, row)]);
                 }
-                let gradient = Table::new(gradient, layout.notes, layout.outputs);
-                let state = Table::new(state, layout.notes, layout.noise_inputs);
-                let next_state = Table::new(next_state, layout.notes, layout.noise_inputs);
+                let gradient = Table::new(gradient);
+                let state = Table::new(state);
+                let next_state = Table::new(next_state);
                 let (activations, scratch) = (&mut self.activations[..], &mut self.hidden_gradients[..layout.notes]);
                 // Each block is activated one turn after its gradient, by when the backlog has moved its weights.
                 for block in 0..layout.blocks + 1 {
@@ -179,16 +179,11 @@ impl<S: Simd> Network<S> {
         self.layout.unpack(&self.rows, |row| &row.weight)
     }
 
-    /// Adam's first moment, as it is kept.
-    pub fn means(&self) -> Weights {
-        self.layout.unpack(&self.rows, |row| &row.mean)
-    }
-
     /// In PyTorch's layout, so that a CPU with another vector width can go on.
     pub fn save(&self, tensors: &mut Tensors) {
         let name = self.role.name();
         self.weights().export(name, tensors);
-        self.means().export(&format!("{name}.mean"), tensors);
+        self.layout.unpack(&self.rows, |row| &row.mean).export(&format!("{name}.mean"), tensors);
         self.layout.unpack(&self.rows, |row| &row.square).export(&format!("{name}.square"), tensors);
         self.schedule.save(name, tensors);
     }

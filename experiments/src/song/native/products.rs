@@ -13,8 +13,9 @@ use crate::song::per_note::LANES;
 /// Notes in a full tile.
 const NOTES: usize = 4;
 
-/// Work for the divider, which a product takes up in small pieces, about one for every 20 multiply-adds.
+/// Work for the divider, which a product takes up in small pieces, one for every two rows that it reads.
 pub trait Background {
+    /// Does one piece, if there is one.
     fn work(&mut self);
 }
 
@@ -43,7 +44,7 @@ macro_rules! in_tiles {
 }
 pub(super) use in_tiles;
 
-/// A view of a [`PerNote`] whose width may be a constant.
+/// A view of a [`PerNote`], held by value so that stores to the rows do not make the compiler read its size again.
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
     lanes: &'a [[f32; LANES]],
@@ -52,8 +53,8 @@ pub struct Table<'a> {
 
 impl<'a> Table<'a> {
     #[inline(always)]
-    pub fn new(table: &'a PerNote, notes: usize, columns: usize) -> Self {
-        Self { lanes: &table.lanes()[..notes.div_ceil(LANES) * columns], columns }
+    pub fn new(table: &'a PerNote) -> Self {
+        Self { lanes: table.lanes(), columns: table.columns() }
     }
 
     #[inline(always)]
@@ -131,6 +132,10 @@ pub fn over_notes<S: Simd, const SIZE: usize>(
             }
         }
         start += table.columns;
+    }
+    // A short song has too few multiply-adds to go round, and the divider should not wait for more.
+    for _ in by_note.len() / 2..SIZE - 1 {
+        background.work();
     }
     let [mut sums, odd_sums] = sums;
     for column in 0..SIZE * odd {

@@ -9,7 +9,7 @@ use crate::song::{Environment, Parameters, Phase, Record, Role, WEIGHTS_FILE};
 use crate::tensors::{Damaged, Tensors};
 use crate::{Host, Outcome, Signal};
 
-/// Polling costs about a thousandth of this much work.
+/// Polling costs under a thousandth of this much work.
 const MULTIPLY_ADDS_BETWEEN_POLLS: u64 = 4_000_000;
 const MOST_EPISODES_BETWEEN_POLLS: u64 = 7;
 
