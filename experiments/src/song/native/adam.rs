@@ -28,7 +28,7 @@ const LONGEST_CYCLE: u64 = 128;
 /// One weight for each unit of a block, with its moments. In cells, because the products read some rows while a
 /// [`Backlog`] writes others.
 #[derive(Clone)]
-#[repr(C, align(64))]
+#[repr(C, align(32))]
 pub struct Row<S: Simd> {
     pub weight: Cell<Pair<S>>,
     pub mean: Cell<Pair<S>>,
