@@ -226,7 +226,7 @@ fn an_error_points_at_its_cause_and_gives_the_remedy() {
         ("grid.n = { from = 1, to = 5, step = -1 }", "{ from = 1, to = 5, step = -1 }", "never gets"),
         ("grid.n = { from = 1, to = 9000000 }", "{ from = 1, to = 9000000 }", "an axis may have"),
         ("grid.n = { from = 1, to = 5, setp = 1 }", "setp", "did you mean `step`"),
-        ("seeds\u{a0}= 3", "seeds\u{a0}", "U+00A0"),
+        ("seeds\u{a0}= 3", "\u{a0}", "U+00A0"),
         ("random = { samples = 9, draw.n = { from = 1, to = 2 } }", "{ from = 1, to = 2 }", "only 1 or 2"),
         ("seeds = 0", "0", "at least one seed"),
         ("seeds = [1, 2, 1]", "1", "repeated"),
