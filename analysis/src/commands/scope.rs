@@ -109,6 +109,8 @@ impl Scope {
         let mut grouped = Grouped { rows, keys, groups, settings, notes: Vec::new() };
         grouped.notes.extend(Lacking { absent: data.unplaced, ..Lacking::default() }.note(""));
 
+        grouped.notes.extend(grouped.keys.iter().filter(|_| !declared).filter_map(|key| lookalikes(key)));
+
         let (finished, seed) = (data.finished(&grouped.rows), data.frame.factor(SEED).ok().filter(|_| !declared));
         // Without roles, what shows that a group's rows are not replicates is a seed that occurs in it twice.
         let apart = [grouped.keys.as_slice(), seed.as_slice()].concat();
@@ -126,6 +128,7 @@ impl Scope {
             return Ok(grouped);
         }
         let values = first.codes_among(finished).into_iter().map(|code| label(&first.levels[code as usize]));
+        let first_run = Groups::of(finished, &hidden).get(0)[0];
         let flags = |flag: &dyn Fn(&Factor) -> String| hidden.iter().map(|it| flag(it)).collect::<Vec<_>>().join(" ");
         Err(Error::input(
             format!(
@@ -135,11 +138,20 @@ impl Scope {
             ),
             format!(
                 "choose with `{}`, keep them apart with `{}`, or pass `--pool` to mix them knowingly",
-                flags(&|factor| format!("--where {}={}", factor.name, factor.value(finished[0]))),
+                flags(&|factor| format!("--where {}={}", factor.name, factor.value(first_run))),
                 flags(&|factor| format!("{splitter} {}", factor.name)),
             ),
         ))
     }
+}
+
+/// Points out two typed labels that are probably one.
+fn lookalikes(key: &Factor) -> Option<String> {
+    let mut seen = ahash::AHashMap::new();
+    key.levels.iter().filter_map(|level| level.as_text()).find_map(|text| {
+        let earlier = seen.insert(text.trim_end_matches('.').to_lowercase().replace([' ', '_'], ""), text)?;
+        Some(format!("{} has both {earlier:?} and {text:?}, which count as different groups.", key.name))
+    })
 }
 
 /// In another tool's file, the unused columns whose values repeat as a design's do.

@@ -64,7 +64,29 @@ impl CsvTable {
             lines.push(line);
         }
         let columns = columns.iter_mut().map(StringBuilder::finish).collect();
-        Ok(Self { path: path.to_owned(), names, columns, lines, separator, mark: reading.decimal })
+        let table = Self { path: path.to_owned(), names, columns, lines, separator, mark: reading.decimal };
+        table.refuse_totals()?;
+        Ok(table)
+    }
+
+    /// A spreadsheet's last row of totals would pass for one more run.
+    fn refuse_totals(&self) -> Result<()> {
+        let Some(last) = self.len().checked_sub(1) else { return Ok(()) };
+        let cells: Vec<&str> = self.columns.iter().map(|column| column.value(last)).collect();
+        let Some(column) = cells.iter().position(|cell| !cell.is_empty()) else { return Ok(()) };
+        let is_aggregate = match cells[column].trim_end_matches(':').to_lowercase().as_str() {
+            "total" | "totals" | "grand total" => true,
+            // These are also names of methods, but a method's row would be filled in.
+            "sum" | "mean" | "average" => cells.contains(&""),
+            _ => false,
+        };
+        match is_aggregate && self.cells(column).take(last).all(|cell| cell != cells[column]) {
+            true => Err(Error::input(
+                format!("{}, so it looks like a summary of the rows above", self.place(column, last)),
+                "remove that row, or rename it if it is a run",
+            )),
+            false => Ok(()),
+        }
     }
 
     pub fn len(&self) -> usize {

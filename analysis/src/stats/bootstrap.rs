@@ -34,6 +34,11 @@ impl Draws {
         Self(Xoshiro256PlusPlus::seed_from_u64(seed ^ stream.rotate_left(32)))
     }
 
+    fn fill(&mut self, positions: &mut [usize]) {
+        let mut slots = positions.iter_mut();
+        self.resample(slots.len(), |position| slots.next().into_iter().for_each(|slot| *slot = position));
+    }
+
     /// Visits `n` positions below `n`. Scaling 32 bits favours some by n / 2³², far below the resampling error.
     #[inline(always)]
     pub fn resample(&mut self, n: usize, mut visit: impl FnMut(usize)) {
@@ -59,72 +64,103 @@ pub(super) fn at_rank(values: &mut [f64], rank: f64) -> f64 {
 const LANES: usize = 4;
 /// Eight running sums fill half of AVX2's registers.
 const WIDE: usize = 8;
-/// Keeping every resample of a wide batch takes 256 bytes each.
-const MOST_RESAMPLES_WHEN_WIDE: usize = 50_000;
+/// Samples that share the cost of drawing positions.
+const BATCH: usize = 4 * WIDE * LANES;
+/// Keeping every resample of a batch takes a kilobyte each.
+const MOST_RESAMPLES_IN_BATCH: usize = 20_000;
+/// Positions drawn at a time, few enough to stay in the first-level cache.
+const BLOCK: usize = 1024;
+
+type Vectors<const VECTORS: usize> = [[f64; LANES]; VECTORS];
 
 /// Intervals for sorted samples of one size, which is at least two.
-pub(super) fn bounds(samples: &[&[f64]], estimator: &Estimator) -> Vec<Bounds> {
+pub(super) fn bounds(samples: &[&[f64]], estimator: &Estimator) -> Vec<Option<Bounds>> {
     let tail = (1.0 - estimator.level) / 2.0;
     let only_tails = estimator.interval == Interval::Percentile && estimator.statistic == Statistic::Mean;
     // Room for the error of the approximation that places the cut, and for that of resampling.
-    let cut = only_tails.then(|| -normal_quantile((1.4 * tail + 0.003).min(0.5)));
-    if samples.len() > LANES && estimator.resampling.resamples <= MOST_RESAMPLES_WHEN_WIDE {
-        samples.par_chunks(WIDE * LANES).flat_map_iter(|batch| batch_bounds::<WIDE>(batch, estimator, cut)).collect()
+    let cut = only_tails.then(|| -normal_quantile((1.3 * tail + 0.002).min(0.5)));
+    if samples.len() > LANES && estimator.resampling.resamples <= MOST_RESAMPLES_IN_BATCH {
+        samples.par_chunks(BATCH).flat_map_iter(|batch| batch_bounds::<WIDE>(batch, estimator, cut)).collect()
     } else {
         samples.par_chunks(LANES).flat_map_iter(|batch| batch_bounds::<1>(batch, estimator, cut)).collect()
     }
 }
 
-/// One sample's resampled sums: those at or below `at_most` and those at or above `at_least`.
+/// One sample's resampled sums, of which only those at least `reach` from `middle` are kept.
 struct Lane {
     /// Subtracted from every value, to keep a large offset out of the sums.
     origin: f64,
-    at_most: f64,
-    at_least: f64,
-    sums: Vec<f64>,
+    middle: f64,
+    reach: f64,
+    /// Those up to the middle, and those above it.
+    sums: [Vec<f64>; 2],
 }
 
 impl Lane {
-    /// With a `cut`, keeps only sums that many standard deviations out, since the middle cannot be an interval's end.
+    /// With a `cut`, keeps only sums that many standard deviations out, since the rest cannot be an interval's end.
     fn new(sample: &[f64], estimator: &Estimator, cut: Option<f64>) -> Self {
         let origin = if estimator.statistic == Statistic::Median { 0.0 } else { sample[sample.len() / 2] };
-        let (at_most, at_least) = match (cut, Moments::of(sample)) {
-            (Some(z), Some(moments)) => {
-                let skew = moments.skewness() / moments.n.sqrt() * (z * z - 1.0) / 6.0;
-                let at = |z: f64| moments.n * (moments.mean - origin) + (z + skew) * moments.squares.sqrt();
-                (at(-z), at(z))
-            }
-            _ => (f64::INFINITY, f64::NEG_INFINITY),
+        let resamples = estimator.resampling.resamples;
+        let (Some(z), Some(moments)) = (cut, Moments::of(sample)) else {
+            return Self {
+                origin,
+                middle: f64::INFINITY,
+                reach: 0.0,
+                sums: [Vec::with_capacity(resamples), Vec::new()],
+            };
         };
-        let expected = estimator.resampling.resamples / if cut.is_some() { 8 } else { 1 };
-        Self { origin, at_most, at_least, sums: Vec::with_capacity(expected) }
+        // Cornish and Fisher's expansion of the sums' quantiles.
+        let (sd, skew) = (moments.squares.sqrt(), moments.skewness() / moments.n.sqrt() * (z * z - 1.0) / 6.0);
+        let sums = [(); 2].map(|()| Vec::with_capacity(resamples / 22));
+        Self { origin, middle: moments.n * (moments.mean - origin) + skew * sd, reach: z * sd, sums }
     }
 
     /// The sums at two shares of the way through all `resamples`. `None` if the cut dropped either.
-    fn quantiles(&mut self, [low, high]: [f64; 2], resamples: usize) -> Option<[f64; 2]> {
-        let dropped = resamples - self.sums.len();
-        let [low, high] = [low, high].map(|share| share * (resamples - 1) as f64);
-        if dropped == 0 {
-            return Some([low, high].map(|rank| at_rank(&mut self.sums, rank)));
-        }
-        let mut lower = 0;
-        for index in 0..self.sums.len() {
-            let is_lower = self.sums[index] <= self.at_most;
-            self.sums.swap(lower, index);
-            lower += usize::from(is_lower);
-        }
-        let (below, above) = self.sums.split_at_mut(lower);
-        let skipped = (lower + dropped) as f64;
-        (low + 1.0 < lower as f64 && high >= skipped).then(|| [at_rank(below, low), at_rank(above, high - skipped)])
+    fn quantiles(&mut self, shares: [f64; 2], resamples: usize) -> Option<[f64; 2]> {
+        let [below, above] = &mut self.sums;
+        let [low, high] = shares.map(|share| {
+            let rank = share * (resamples - 1) as f64;
+            let from_above = rank - (resamples - above.len()) as f64;
+            match rank.ceil() < below.len() as f64 {
+                true => Some(at_rank(below, rank)),
+                false => (from_above >= 0.0).then(|| at_rank(above, from_above)),
+            }
+        });
+        Some([low?, high?])
     }
 }
 
-fn batch_bounds<const VECTORS: usize>(samples: &[&[f64]], estimator: &Estimator, cut: Option<f64>) -> Vec<Bounds> {
+fn batch_bounds<const VECTORS: usize>(
+    samples: &[&[f64]],
+    estimator: &Estimator,
+    cut: Option<f64>,
+) -> Vec<Option<Bounds>> {
+    let Resampling { resamples, seed } = estimator.resampling;
     let n = samples[0].len();
     let trimmed = estimator.statistic.trimmed(n);
     let mut lanes: Vec<Lane> = samples.iter().map(|sample| Lane::new(sample, estimator, cut)).collect();
-    let values: Vec<_> = (0..n).map(|at| across(&lanes, |index, lane| samples[index][at] - lane.origin)).collect();
-    dispatch!(Level::new(), simd => resample::<_, VECTORS>(simd, &values, trimmed, estimator.resampling, &mut lanes));
+    let interleave = |(lanes, samples): (&[Lane], &[&[f64]])| -> Vec<Vectors<VECTORS>> {
+        (0..n).map(|at| across(lanes, |index, lane| samples[index][at] - lane.origin)).collect()
+    };
+    let values: Vec<_> = lanes.chunks(VECTORS * LANES).zip(samples.chunks(VECTORS * LANES)).map(interleave).collect();
+    let cuts = |lanes: &[Lane]| [across(lanes, |_, lane| lane.middle), across(lanes, |_, lane| lane.reach)];
+    let cuts: Vec<[Vectors<VECTORS>; 2]> = lanes.chunks(VECTORS * LANES).map(cuts).collect();
+
+    let (mut draws, mut counts, level) = (Draws::new(seed, n as u64), vec![0; n], Level::new());
+    let at_once = (BLOCK / n).max(2);
+    let mut positions = vec![0; at_once * n];
+    for done in (0..resamples).step_by(at_once) {
+        let block = &mut positions[..at_once.min(resamples - done) * n];
+        for resample in block.chunks_exact_mut(n) {
+            match trimmed {
+                0 => draws.fill(resample),
+                _ => draw_ascending(&mut draws, &mut counts, resample),
+            }
+        }
+        for ((values, cuts), lanes) in values.iter().zip(&cuts).zip(lanes.chunks_mut(VECTORS * LANES)) {
+            dispatch!(level, simd => add_up(simd, block, trimmed, values, cuts, lanes));
+        }
+    }
 
     let tail = (1.0 - estimator.level) / 2.0;
     let finish = |(mut lane, &sample): (Lane, &&[f64])| {
@@ -132,59 +168,57 @@ fn batch_bounds<const VECTORS: usize>(samples: &[&[f64]], estimator: &Estimator,
             Interval::Bca => bca_shares(sample, estimator.statistic, &lane, tail),
             _ => [tail, 1.0 - tail],
         };
-        match lane.quantiles(shares, estimator.resampling.resamples) {
+        match lane.quantiles(shares, resamples) {
             Some(sums) => {
                 let [low, high] = sums.map(|sum| lane.origin + sum / (n - 2 * trimmed) as f64);
-                Bounds { low, high }
+                Some(Bounds { low, high })
             }
-            None => batch_bounds::<1>(&[sample], estimator, None)[0],
+            None => cut.and_then(|_| batch_bounds::<1>(&[sample], estimator, None)[0]),
         }
     };
     lanes.into_iter().zip(samples).map(finish).collect()
 }
 
 /// A number per lane. Spare lanes hold NaN, which passes no cut.
-fn across<const VECTORS: usize>(lanes: &[Lane], number: impl Fn(usize, &Lane) -> f64) -> [[f64; LANES]; VECTORS] {
+fn across<const VECTORS: usize>(lanes: &[Lane], number: impl Fn(usize, &Lane) -> f64) -> Vectors<VECTORS> {
     let of_lane = |index: usize| lanes.get(index).map_or(f64::NAN, |lane| number(index, lane));
     std::array::from_fn(|vector| std::array::from_fn(|lane| of_lane(vector * LANES + lane)))
 }
 
+/// Sums each resample in `block` for every lane, and gives each lane the sums that pass its cut.
 #[inline(always)]
-fn resample<S: Simd, const VECTORS: usize>(
+fn add_up<S: Simd, const VECTORS: usize>(
     simd: S,
-    values: &[[[f64; LANES]; VECTORS]],
+    block: &[usize],
     trimmed: usize,
-    resampling: Resampling,
+    values: &[Vectors<VECTORS>],
+    [middle, reach]: &[Vectors<VECTORS>; 2],
     lanes: &mut [Lane],
 ) {
     let n = values.len();
-    let at_most = across::<VECTORS>(lanes, |_, lane| lane.at_most);
-    let at_least = across::<VECTORS>(lanes, |_, lane| lane.at_least);
-    let mut draws = Draws::new(resampling.seed, n as u64);
-    let (mut positions, mut counts) = (vec![0; n], vec![0u32; n]);
-    for _ in 0..resampling.resamples {
-        if trimmed == 0 {
-            let mut slots = positions.iter_mut();
-            draws.resample(n, |position| slots.next().into_iter().for_each(|slot| *slot = position));
-        } else {
-            draw_ascending(&mut draws, &mut counts, &mut positions);
-        }
-        let mut sums = [f64x4::splat(simd, 0.0); VECTORS];
-        for &position in &positions[trimmed..n - trimmed] {
-            for (sum, value) in sums.iter_mut().zip(&values[position]) {
-                *sum += f64x4::from_slice(simd, value);
+    let mut stored = [[[0.0; LANES]; VECTORS]; 2];
+    // Two resamples fill one mask, which halves the mispredicted exits from the loop over its bits.
+    for two in block.chunks(2 * n) {
+        let mut kept = 0;
+        for (which, (positions, stored)) in two.chunks_exact(n).zip(&mut stored).enumerate() {
+            let mut sums = [f64x4::splat(simd, 0.0); VECTORS];
+            for &position in &positions[trimmed..n - trimmed] {
+                for (sum, value) in sums.iter_mut().zip(&values[position]) {
+                    *sum += f64x4::from_slice(simd, value);
+                }
             }
-        }
-        let (mut kept, mut stored) = (0, [[0.0; LANES]; VECTORS]);
-        for (vector, sum) in sums.into_iter().enumerate() {
-            let below = sum.simd_le(f64x4::from_slice(simd, &at_most[vector]));
-            let above = sum.simd_ge(f64x4::from_slice(simd, &at_least[vector]));
-            kept |= (below | above).to_bitmask() << (vector * LANES);
-            sum.store_slice(&mut stored[vector]);
+            let mut passed = 0;
+            for vector in 0..VECTORS {
+                let distance = (sums[vector] - f64x4::from_slice(simd, &middle[vector])).abs();
+                passed |= distance.simd_ge(f64x4::from_slice(simd, &reach[vector])).to_bitmask() << (vector * LANES);
+                sums[vector].store_slice(&mut stored[vector]);
+            }
+            kept |= passed << (which * VECTORS * LANES);
         }
         while kept != 0 {
-            let lane = kept.trailing_zeros() as usize;
-            lanes[lane].sums.push(stored.as_flattened()[lane]);
+            let bit = kept.trailing_zeros() as usize;
+            let (sum, lane) = (stored.as_flattened().as_flattened()[bit], &mut lanes[bit % (VECTORS * LANES)]);
+            lane.sums[usize::from(sum > lane.middle)].push(sum);
             kept &= kept - 1;
         }
     }
@@ -215,9 +249,10 @@ fn bca_shares(sample: &[f64], statistic: Statistic, lane: &Lane, tail: f64) -> [
     let observed: f64 = kept.iter().sum();
     // A resample with the observed sum may differ from it by the rounding of its values and of the order of adding.
     let rounding = f64::EPSILON * kept.iter().map(|it| lane.origin.abs() + kept.len() as f64 * it.abs()).sum::<f64>();
-    let halves =
-        lane.sums.iter().map(|&sum| usize::from(sum < observed - rounding) + usize::from(sum <= observed + rounding));
-    let all_halves = 2 * lane.sums.len();
+    let halves = lane.sums[0]
+        .iter()
+        .map(|&sum| usize::from(sum < observed - rounding) + usize::from(sum <= observed + rounding));
+    let all_halves = 2 * lane.sums[0].len().max(1);
     let bias = normal_quantile(halves.sum::<usize>().clamp(1, all_halves - 1) as f64 / all_halves as f64);
 
     // Leaving a value out changes the kept sum by minus that value, clamped to the kept range.
@@ -245,8 +280,7 @@ mod tests {
         let resampling = Resampling { resamples: 2000, seed: 3 };
         let estimator =
             Estimator { statistic: Statistic::Mean, interval: Interval::Percentile, level: 0.95, resampling };
-        let alone: Vec<Bounds> =
-            samples.iter().map(|sample| batch_bounds::<1>(&[sample], &estimator, None)[0]).collect();
+        let alone: Vec<_> = samples.iter().map(|sample| batch_bounds::<1>(&[sample], &estimator, None)[0]).collect();
         assert_eq!(bounds(&samples, &estimator), alone);
     }
 }

@@ -61,9 +61,8 @@ impl Dominance {
         let observed = (self.delta() + 1.0) / 2.0;
         // Four imagined untied values keep a sample that is all ties from claiming certainty.
         let untied = 1.0 - tie_term(self.runs.iter().map(|(x, y)| x + y)) / tie_term([total as usize + 4]);
-        // At ±1 the ratio is 0/0, which `max` ignores; ties within a sample then say nothing of the other's reach.
-        let scale =
-            (self.observed_variance() / assumed(observed)).max(if self.delta().abs() < 1.0 { untied } else { 1.0 });
+        // Near ±1 most ties are within a sample, and say little of the other's reach. At ±1, `max` ignores the 0/0.
+        let scale = (self.observed_variance() / assumed(observed)).max(untied).max(self.delta().abs());
         let z = normal_quantile((1.0 - level) / 2.0);
         let lowest = |observed: f64| match observed {
             0.0 => 0.0,

@@ -61,7 +61,7 @@ pub struct Estimator {
 }
 
 impl Estimator {
-    /// An interval for each sorted sample, or `None` where it has too few values.
+    /// An interval for each sorted sample, or `None` where it has too few values or their squares overflow.
     /// Each depends on its own sample alone; they are taken together because samples of one size share most of the work.
     pub fn bounds(&self, samples: &[&[f64]]) -> Vec<Option<Bounds>> {
         let mut by_size: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
@@ -71,7 +71,9 @@ impl Estimator {
         let mut bounds = vec![None; samples.len()];
         for (n, indices) in by_size {
             let alike: Vec<&[f64]> = indices.iter().map(|&index| samples[index]).collect();
-            indices.iter().zip(self.bounds_of_size(n, &alike)).for_each(|(&index, found)| bounds[index] = found);
+            for (&index, found) in indices.iter().zip(self.bounds_of_size(n, &alike)) {
+                bounds[index] = found.filter(|it| it.low.is_finite() && it.high.is_finite());
+            }
         }
         bounds
     }
@@ -80,7 +82,7 @@ impl Estimator {
         let tail = (1.0 - self.level) / 2.0;
         let each = |bounds: &dyn Fn(&[f64]) -> Option<Bounds>| samples.iter().map(|sample| bounds(sample)).collect();
         match self.interval {
-            Interval::Percentile | Interval::Bca => bootstrap::bounds(samples, self).into_iter().map(Some).collect(),
+            Interval::Percentile | Interval::Bca => bootstrap::bounds(samples, self),
             Interval::SkewT => {
                 let t = t_critical(tail, n as f64 - 1.0);
                 each(&|sample| skew_t(sample, t))

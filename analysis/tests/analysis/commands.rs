@@ -68,7 +68,7 @@ fn every_unusable_run_is_counted() {
     assert_says(&notes, &["undefined in 2 of 3"]);
     assert_says(
         &overview(folder.path(), Format::Table).unwrap(),
-        &["broken  6/8  *6.5", "queued  0/8", "2 runs whose score is infinite"],
+        &["broken  6/8  *6.5", "queued  0/8", "1 run whose score is NaN"],
     );
 }
 

@@ -50,6 +50,7 @@ fn doubtful_csv_is_refused_with_its_place() {
         ("arm\tscore\nx\t1,234\n", ["decimals or thousands", "--decimal"]),
         ("arm;score\nx;1,5\nx;2.5\n", ["line 3", "decimal comma"]),
         ("arm,score,score\nx,1,2\n", ["more than one column", "score"]),
+        ("arm,score\nx,1\nx,2\nTotal,3\n", ["line 4", "summary of the rows above"]),
         ("", ["is empty", "header"]),
     ] {
         assert_refused(&file(text).path, SUMMARY, &phrases);
@@ -62,6 +63,7 @@ fn doubtful_csv_is_refused_with_its_place() {
 fn labels_that_look_like_numbers_stay_apart() {
     let labels = |text: &str| pick(&rows(&file(format!("arm,score\n{text}")).path, SUMMARY).0, &["arm"]);
     assert_eq!(labels("1.1,1\n1.10,2\n"), ["\"1.1\"", "\"1.10\""]);
+    assert_says(&rows(&file("arm,score\nDQN,1\ndqn,2\n").path, SUMMARY).1, &["both \"DQN\" and \"dqn\""]);
     assert_eq!(labels("7,1\n007,2\n"), ["\"007\"", "\"7\""]);
     assert_eq!(labels("0.5,1\n1e-3,2\nNA,3\n"), ["0.001", "0.5", "null"]);
     assert_eq!(labels("None,1\nl2,2\n"), ["\"None\"", "\"l2\""]);
