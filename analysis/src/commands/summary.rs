@@ -37,7 +37,7 @@ pub(crate) const COLUMNS: [(&str, Style); 9] = [
     ("value", Style::Estimate),
     ("low", Style::Estimate),
     ("high", Style::Estimate),
-    ("sd", Style::Number),
+    ("sd", Style::Spread),
     ("statistic", Style::Hidden),
     ("interval", Style::Hidden),
     ("level", Style::Hidden),

@@ -52,7 +52,7 @@ pub(crate) const COLUMNS: [(&str, Style); 14] = [
     ("high", Style::Estimate),
     ("restricted_mean_se", Style::Hidden),
     ("median", Style::Number),
-    ("mean_if_reached", Style::Number),
+    ("mean_if_reached", Style::Spread),
     ("sd_if_reached", Style::Hidden),
     ("log_rank_chi2", Style::Number),
     ("log_rank_df", Style::Hidden),
@@ -100,12 +100,16 @@ impl Clock<'_> {
         Ok((observations, lacking))
     }
 
+    /// How long the runs went on, if that is known.
+    pub fn lengths(&self, groups: &[&[Row]]) -> impl Iterator<Item = f64> {
+        groups.iter().copied().flatten().filter_map(|&row| self.length?.finite(row))
+    }
+
     /// The shortest run if lengths are known, which was fixed beforehand. Otherwise as far as every curve is known.
     fn horizon(&self, groups: &[&[Row]], curves: &[KaplanMeier]) -> f64 {
-        let lengths = groups.iter().copied().flatten().filter_map(|&row| self.length?.finite(row));
         let open = curves.iter().filter(|it| !it.is_complete() && it.followed_until > 0.0).map(|it| it.followed_until);
         let longest = || curves.iter().map(|curve| curve.followed_until).fold(0.0, f64::max);
-        lengths.reduce(f64::min).or(open.reduce(f64::min)).unwrap_or_else(longest)
+        self.lengths(groups).reduce(f64::min).or(open.reduce(f64::min)).unwrap_or_else(longest)
     }
 }
 
@@ -142,6 +146,10 @@ impl Survival {
             let test = if groups.len() <= MOST_GROUPS_TESTED { log_rank(&observations) } else { None };
             if groups.len() > MOST_GROUPS_TESTED {
                 notes.push(format!("The log-rank test is left out where there are over {MOST_GROUPS_TESTED} groups."));
+            } else if test.is_none() && groups.len() > 1 {
+                notes.push(
+                    "The log-rank test is undefined where no run had the event, or all had it at once.".to_owned(),
+                );
             }
             for ((rows, (runs, lacking)), curve) in groups.iter().zip(&observed).zip(&curves) {
                 let n = runs.len();
@@ -174,6 +182,7 @@ impl Survival {
             let others = confounders(data, &grouped, &groups);
             notes.extend(others.into_iter().map(|other| confounding(data, other, &grouped.keys, &groups)));
         }
+        notes.sort();
         notes.dedup();
         table.notes = grouped.notes.iter().cloned().chain(all_lacking.note(clock.time.name())).chain(notes).collect();
         if extended > 0 {

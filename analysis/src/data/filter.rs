@@ -1,6 +1,5 @@
 //! `--where`, and `where` in a sweep file.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer};
@@ -14,7 +13,7 @@ use crate::words;
 /// Keeps the rows that have, in each named column, one of the values named for it.
 #[derive(Clone, Debug, Default)]
 pub struct Filters {
-    wanted: BTreeMap<String, Vec<String>>,
+    wanted: Vec<(String, Vec<String>)>,
     /// A typed value that no row has is a mistake. In a sweep file it may only mean that the sweep was narrowed.
     typed: bool,
     /// The rows to choose from, if not all.
@@ -33,8 +32,10 @@ impl<'de> Deserialize<'de> for Filters {
             Wanted::Many(values) => values.iter().map(Value::to_string).collect(),
             Wanted::One(value) => vec![value.to_string()],
         };
-        let table = BTreeMap::<String, Wanted>::deserialize(deserializer)?;
-        Ok(Self { wanted: table.into_iter().map(|(column, it)| (column, spelled(it))).collect(), ..Self::default() })
+        // A TOML table keeps the order in which the columns were written.
+        let entry = |(column, it)| Ok((column, spelled(Wanted::deserialize(it).map_err(serde::de::Error::custom)?)));
+        let wanted = toml::Table::deserialize(deserializer)?.into_iter().map(entry).collect::<Result<_, D::Error>>()?;
+        Ok(Self { wanted, ..Self::default() })
     }
 }
 
@@ -48,12 +49,16 @@ impl fmt::Display for Filters {
 impl Filters {
     /// From `COL=VALUE` arguments.
     pub fn typed(arguments: &[String]) -> Result<Self> {
-        let mut wanted: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        let mut wanted: Vec<(String, Vec<String>)> = Vec::new();
         for argument in arguments {
             let (column, value) = argument.split_once('=').ok_or_else(|| {
                 Error::input(format!("`--where {argument}` has no value"), "write COL=VALUE, as in `--where T=8`")
             })?;
-            wanted.entry(column.trim().to_owned()).or_default().push(value.trim().to_owned());
+            let (column, value) = (column.trim(), value.trim().to_owned());
+            match wanted.iter_mut().find(|(known, _)| known == column) {
+                Some((_, values)) => values.push(value),
+                None => wanted.push((column.to_owned(), vec![value])),
+            }
         }
         Ok(Self { wanted, typed: true, among: None })
     }
@@ -68,18 +73,18 @@ impl Filters {
     }
 
     pub fn columns(&self) -> impl Iterator<Item = &str> {
-        self.wanted.keys().map(String::as_str)
+        self.wanted.iter().map(|(column, _)| column.as_str())
     }
 
     pub fn only(&self, keep: impl Fn(&str) -> bool) -> Self {
         let mut only = self.clone();
-        only.wanted.retain(|column, _| keep(column));
+        only.wanted.retain(|(column, _)| keep(column));
         only
     }
 
     /// Whether a row, given as a look-up of its cells, passes.
     pub fn accept<'a>(&self, cell: impl Fn(&str) -> Option<&'a Value>) -> bool {
-        let passes = |(column, values): (&String, &Vec<String>)| {
+        let passes = |(column, values): &(String, Vec<String>)| {
             cell(column).is_some_and(|cell| values.iter().any(|value| spells(value, cell)))
         };
         self.wanted.iter().all(passes)

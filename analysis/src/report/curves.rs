@@ -102,8 +102,10 @@ impl Curves {
                         colour,
                         marker,
                     }));
-                    let (reached, all) = (times.len(), data.finished(rows).len());
-                    tally.crossings.push(format!("{} {reached} of {all}", describe(&grouped.keys, rows[0])));
+                    let (reached, all, by) = (times.len(), data.finished(rows).len(), describe(&grouped.keys, rows[0]));
+                    tally
+                        .crossings
+                        .push(format!("{reached} of {all}{}", if by.is_empty() { by } else { format!(" at {by}") }));
                 }
                 bands.extend(band);
                 lines.push(Mark::Line { points: line, colour });

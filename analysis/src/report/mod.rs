@@ -103,7 +103,10 @@ impl Report {
                 Err(other) => return Err(other),
             }
         }
-        report.parts.extend(published::beside_measured(&plan, &report.parts));
+        if let Some(published) = published::beside_measured(&plan, &report.parts) {
+            report.status = format!("{} {}", report.status, published.table.notes[0]);
+            report.parts.push(published);
+        }
         report.describe_columns(&data)?;
         Ok(report)
     }
@@ -216,10 +219,7 @@ fn carry_out(section: &Section, data: &Dataset) -> Result<Part> {
             Part { is_comparison: true, ..Part::of_table(compare.run(data, scope, precision)?) }
         }
         Request::Anova(anova) => Part { is_comparison: true, ..Part::of_table(anova.run(data, scope)?) },
-        Request::Survival(survival) => Part {
-            figure: reached::draw(survival, data, scope).ok(),
-            ..Part::of_table(survival.run(data, scope, precision)?)
-        },
+        Request::Survival(survival) => reached::with_table(survival, data, scope, precision)?,
     };
     if !unnamed.is_empty() {
         part.table.notes.push(format!("This is split by {}, in which the runs differ too.", words::list(unnamed)));

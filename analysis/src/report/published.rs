@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::plan::{Plan, RESERVED_NAMES};
 use crate::stats::describe::Moments;
 use crate::stats::{Alternative, fisher, t_test};
-use crate::table::number::{label, p_value, short};
+use crate::table::number::{label, p_value, short, significant};
 use crate::table::{Style, Table};
 use crate::words;
 
@@ -120,7 +120,8 @@ pub fn beside_measured(plan: &Plan, parts: &[Part]) -> Option<Part> {
     }
     table.caption = format!(
         "Means have their SD in brackets. Each verdict is at the {} level with no adjustment, and \"{CONSISTENT}\" means only \
-         that no difference was shown.",
+         that no difference was shown. A margin is the measured interval's reach, widened for the paper's own n if that is \
+         given.",
         words::percent(ALPHA)
     );
     Some(Part {
@@ -198,20 +199,20 @@ impl<'a> Measured<'a> {
             && let theirs = Moments::from_summary(published_n as f64, claim.value, published_sd)
             && let Some(test) = t_test::welch(&theirs, &Moments::from_summary(n, value, sd))
         {
-            by_test(
-                format!("{} ({})", short(value), crate::table::number::significant(sd, 2)),
-                "Welch",
-                test.tails.p(Alternative::TwoSided),
-            )
+            by_test(format!("{} ({})", short(value), significant(sd, 2)), "Welch", test.tails.p(Alternative::TwoSided))
         } else if let Some((low, high)) =
             self.number(&format!("{prefix}low")).zip(self.number(&format!("{prefix}high")))
         {
             // A printed value stands for anything that rounds to it.
             let decimals = claim.value.to_string().split_once('.').map_or(2, |(_, fraction)| fraction.len().max(2));
             let rounding = 0.5 / 10f64.powi(decimals as i32);
-            let outside = claim.value + rounding < low || claim.value - rounding > high;
-            let place = if outside { "outside" } else { "inside" };
-            (short(value), verdict(outside), format!("{place} [{}, {}]", short(low), short(high)))
+            // The paper's estimate is taken to vary as ours would with its number of runs.
+            let sizes = self.number("n").or(self.number("n_a")).zip(claim.n);
+            let widening = sizes.map_or(1.0, |(ours, theirs)| (1.0 + ours / theirs.max(1) as f64).sqrt());
+            let margin = widening * if claim.value < value { value - low } else { high - value } + rounding;
+            let gap = (claim.value - value).abs();
+            let basis = format!("gap {}, margin {}", significant(gap, 2), significant(margin, 2));
+            (short(value), verdict(gap > margin), basis)
         } else {
             (short(value), "", "no interval to judge by".to_owned())
         }

@@ -57,7 +57,7 @@ impl Draws {
 /// Interpolates between the two values around the fractional `rank`, reordering `values`.
 pub(super) fn at_rank(values: &mut [f64], rank: f64) -> f64 {
     let (_, &mut below, larger) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
-    let above = larger.iter().copied().reduce(|least, it| if it < least { it } else { least }).unwrap_or(below);
+    let above = larger.iter().copied().reduce(f64::min).unwrap_or(below);
     below + rank.fract() * (above - below)
 }
 
@@ -71,7 +71,10 @@ const MOST_RESAMPLES_IN_BATCH: usize = 20_000;
 /// Positions drawn at a time, few enough to stay in the first-level cache.
 const BLOCK: usize = 1024;
 
-type Vectors<const VECTORS: usize> = [[f64; LANES]; VECTORS];
+/// Aligned, since loads that straddle cache lines take twice as long.
+#[derive(Clone, Copy)]
+#[repr(C, align(32))]
+struct Vectors<const VECTORS: usize>([[f64; LANES]; VECTORS]);
 
 /// Intervals for sorted samples of one size, which is at least two.
 pub(super) fn bounds(samples: &[&[f64]], estimator: &Estimator) -> Vec<Option<Bounds>> {
@@ -182,7 +185,7 @@ fn batch_bounds<const VECTORS: usize>(
 /// A number per lane. Spare lanes hold NaN, which passes no cut.
 fn across<const VECTORS: usize>(lanes: &[Lane], number: impl Fn(usize, &Lane) -> f64) -> Vectors<VECTORS> {
     let of_lane = |index: usize| lanes.get(index).map_or(f64::NAN, |lane| number(index, lane));
-    std::array::from_fn(|vector| std::array::from_fn(|lane| of_lane(vector * LANES + lane)))
+    Vectors(std::array::from_fn(|vector| std::array::from_fn(|lane| of_lane(vector * LANES + lane))))
 }
 
 /// Sums each resample in `block` for every lane, and gives each lane the sums that pass its cut.
@@ -192,18 +195,21 @@ fn add_up<S: Simd, const VECTORS: usize>(
     block: &[usize],
     trimmed: usize,
     values: &[Vectors<VECTORS>],
-    [middle, reach]: &[Vectors<VECTORS>; 2],
+    [Vectors(middle), Vectors(reach)]: &[Vectors<VECTORS>; 2],
     lanes: &mut [Lane],
 ) {
     let n = values.len();
-    let mut stored = [[[0.0; LANES]; VECTORS]; 2];
+    let mut stored = [Vectors([[0.0; LANES]; VECTORS]); 2];
     // Two resamples fill one mask, which halves the mispredicted exits from the loop over its bits.
     for two in block.chunks(2 * n) {
         let mut kept = 0;
-        for (which, (positions, stored)) in two.chunks_exact(n).zip(&mut stored).enumerate() {
+        for (which, (positions, Vectors(stored))) in [&two[..n], &two[n..]].into_iter().zip(&mut stored).enumerate() {
+            if positions.is_empty() {
+                break;
+            }
             let mut sums = [f64x4::splat(simd, 0.0); VECTORS];
             for &position in &positions[trimmed..n - trimmed] {
-                for (sum, value) in sums.iter_mut().zip(&values[position]) {
+                for (sum, value) in sums.iter_mut().zip(&values[position].0) {
                     *sum += f64x4::from_slice(simd, value);
                 }
             }
@@ -217,7 +223,8 @@ fn add_up<S: Simd, const VECTORS: usize>(
         }
         while kept != 0 {
             let bit = kept.trailing_zeros() as usize;
-            let (sum, lane) = (stored.as_flattened().as_flattened()[bit], &mut lanes[bit % (VECTORS * LANES)]);
+            let (which, index) = (bit / (VECTORS * LANES), bit % (VECTORS * LANES));
+            let (sum, lane) = (stored[which].0.as_flattened()[index], &mut lanes[index]);
             lane.sums[usize::from(sum > lane.middle)].push(sum);
             kept &= kept - 1;
         }

@@ -34,6 +34,8 @@ pub enum Style {
     Number,
     /// In the metric's unit. All such columns have the same decimals.
     Estimate,
+    /// Has the decimals of the estimates, but no say in them.
+    Spread,
     /// Between -1 and 1.
     Effect,
     PValue,

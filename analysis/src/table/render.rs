@@ -52,7 +52,9 @@ impl Table {
             (Value::Null, _) => "–".to_owned(),
             (Value::Float(p), Style::PValue) => number::p_value(*p),
             (Value::Float(effect), Style::Effect) => number::fixed(*effect, 2),
-            (Value::Float(it), Style::Estimate) if let Some(decimals) = decimals => number::fixed(*it, decimals),
+            (Value::Float(it), Style::Estimate | Style::Spread) if let Some(decimals) = decimals => {
+                number::fixed(*it, decimals)
+            }
             (Value::Float(other), _) => number::short(*other),
             (other, _) => other.to_string(),
         };
