@@ -111,7 +111,10 @@ impl Scope {
 
         grouped.notes.extend(grouped.keys.iter().filter(|_| !declared).filter_map(|key| lookalikes(key)));
 
-        let (finished, seed) = (data.finished(&grouped.rows), data.frame.factor(SEED).ok().filter(|_| !declared));
+        let (finished, seed) = (
+            data.finished(&grouped.rows),
+            (!declared && !grouped.settings.is_empty()).then(|| data.frame.factor(SEED).ok()).flatten(),
+        );
         // Without roles, what shows that a group's rows are not replicates is a seed that occurs in it twice.
         let apart = [grouped.keys.as_slice(), seed.as_slice()].concat();
         let mut hidden = Dataset::axes(finished, &apart, &grouped.settings);

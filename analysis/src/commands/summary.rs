@@ -1,5 +1,6 @@
 //! `summary`: a statistic of each group, with its interval.
 
+use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::measure::Sample;
@@ -74,11 +75,13 @@ impl Summary {
     }
 
     pub fn run(&self, data: &Dataset, scope: &Scope, precision: &Precision) -> Result<Table> {
-        let measure = Measure::of(data, &self.metric)?;
-        let grouped = scope.group(data, &self.by, &[&self.metric], "--by")?;
+        let (measure, grouped) =
+            rayon::join(|| Measure::of(data, &self.metric), || scope.group(data, &self.by, &[&self.metric], "--by"));
+        let (measure, grouped) = (measure?, grouped?);
         let censoring = measure.guard_censoring(&grouped.rows, self.reached_only)?;
         let estimator = self.estimator(&measure, &grouped.rows, precision)?;
-        let samples: Vec<Sample> = grouped.groups.iter().map(|rows| measure.sample(rows)).collect();
+        let samples: Vec<Sample> =
+            (0..grouped.groups.len()).into_par_iter().map(|index| measure.sample(grouped.groups.get(index))).collect();
         let bounds = estimator.bounds(&samples.iter().map(|sample| sample.values.as_slice()).collect::<Vec<_>>());
 
         let mut table = Table::new(&grouped.names(), &[COLUMNS.as_slice(), &Lacking::COLUMNS].concat());
@@ -88,13 +91,15 @@ impl Summary {
             estimator.level.into(),
             estimator.interval.resamples().then_some(estimator.resampling.resamples as i64).into(),
         ];
-        for ((rows, Sample { values, lacking }), bounds) in grouped.groups.iter().zip(&samples).zip(&bounds) {
+        let row = |(index, Sample { values, lacking }): (usize, &Sample)| {
+            let (rows, bounds) = (grouped.groups.get(index), bounds[index]);
             let sd = Moments::of(values).and_then(|moments| moments.sd());
             let numbers = [self.statistic.of(values), bounds.map(|it| it.low), bounds.map(|it| it.high), sd];
             let keys = grouped.keys.iter().map(|key| key.value(rows[0]).clone());
             let cells = keys.chain([whole(values.len())]).chain(numbers.map(Into::into));
-            table.rows.push(cells.chain(method.iter().cloned()).chain(lacking.cells()).collect());
-        }
+            cells.chain(method.iter().cloned()).chain(lacking.cells()).collect()
+        };
+        table.rows = samples.par_iter().enumerate().map(row).collect();
 
         let statistic = match self.statistic {
             Statistic::Mean => "Mean",

@@ -1,27 +1,37 @@
 //! CSV as people save it.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ahash::AHashMap;
 use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray, StringBuilder};
 use csv::{ReaderBuilder, StringRecord};
+use rayon::prelude::*;
 
 use super::Reading;
+use super::frame::same_name;
 use super::spelling::{self, DecimalMark};
 use crate::error::{Error, Result};
 
 /// In order of preference: a comma comes last, because it may be a decimal mark.
 const SEPARATORS: [u8; 4] = [b'\t', b';', b'|', b','];
-const HEADER_WITHIN: usize = 200;
+const HEADER_WITHIN: u64 = 200;
+/// Smaller files are not worth splitting between threads.
+const LEAST_BLOCK: usize = 1 << 18;
 
 pub struct CsvTable {
     path: PathBuf,
     pub names: Vec<String>,
-    columns: Vec<StringArray>,
-    lines: Vec<u64>,
+    blocks: Vec<Block>,
     separator: u8,
     mark: Option<DecimalMark>,
+}
+
+/// Adjacent rows, read by one thread.
+struct Block {
+    columns: Vec<StringArray>,
+    lines: Vec<usize>,
 }
 
 impl CsvTable {
@@ -31,48 +41,57 @@ impl CsvTable {
             let message = format!("{} is neither Parquet nor UTF-8 text", path.display());
             return Err(Error::input(message, "save it as \"CSV UTF-8\""));
         }
-        let (separator, skipped, header) = find_header(&text, &reading.expected).ok_or_else(|| {
+        let (separator, header, body) = find_header(&text, &reading.expected).ok_or_else(|| {
             Error::input(format!("{} is empty", path.display()), "a CSV file needs a header and at least one row")
         })?;
-        let names: Vec<String> = header.iter().map(|name| name.trim().to_owned()).collect();
-        let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let names = header.iter().map(|name| name.trim().to_owned()).collect();
+        let mut table = Self { path: path.to_owned(), names, blocks: Vec::new(), separator, mark: reading.decimal };
+        let blocks: Vec<_> = match split(&text, body).as_slice() {
+            [whole] => vec![table.block(&text, whole.clone())],
+            ranges => ranges.par_iter().map(|range| table.block(&text, range.clone())).collect(),
+        };
+        table.blocks = blocks.into_iter().collect::<Result<_>>()?;
+        table.refuse_totals()?;
+        Ok(table)
+    }
 
+    fn block(&self, text: &str, range: Range<usize>) -> Result<Block> {
+        let names = &self.names;
+        let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let mut columns: Vec<StringBuilder> = names.iter().map(|_| StringBuilder::new()).collect();
-        let (mut reader, mut record, mut lines) = (reader(&text, separator), StringRecord::new(), Vec::new());
-        let mut line_at = LineCounter { text: text.as_bytes(), byte: 0, line: 1 };
-        reader.records().take(skipped + 1).for_each(drop);
-        while reader.read_record(&mut record).map_err(|cause| Error::unreadable(path, cause))? {
-            let cells = || record.iter().map(str::trim);
-            let filled = cells().rev().skip_while(|cell| cell.is_empty()).count();
+        let (mut reader, mut record) = (reader(&text[range.clone()], self.separator), StringRecord::new());
+        let (mut line_at, mut lines) = (LineCounter { text: text.as_bytes(), byte: 0, line: 1 }, Vec::new());
+        while reader.read_record(&mut record).map_err(|cause| Error::unreadable(&self.path, cause))? {
+            let cells = || record.iter().map(trimmed);
+            let filled = record.len() - cells().rev().take_while(|cell| cell.is_empty()).count();
             let is_comment = filled == 1 && named > 1 && record[0].starts_with('#');
             if filled == 0 || is_comment || cells().eq(names.iter().map(String::as_str)) {
                 continue;
             }
-            let line = line_at.record(record.position().map_or(0, |position| position.byte() as usize));
+            let line = line_at.record(range.start + record.position().map_or(0, |position| position.byte() as usize));
             if filled > names.len() || record.len() < named {
-                let (path, found) = (path.display(), crate::words::count(record.len(), "cell"));
+                let (path, found) = (self.path.display(), crate::words::count(record.len(), "cell"));
                 return Err(Error::input(
                     format!("line {line} of {path} has {found}, but the header has {named}"),
                     format!(
-                        "give each row a cell per column, put quotes around any that holds {:?}, and remove notes below the table",
-                        separator as char
+                        "give each row a cell per column, put quotes around any that holds {:?}, and remove notes \
+                         below the table",
+                        self.separator as char
                     ),
                 ));
             }
-            let padded = cells().chain(std::iter::repeat(""));
-            columns.iter_mut().zip(padded).for_each(|(column, cell)| column.append_value(cell));
+            for (index, column) in columns.iter_mut().enumerate() {
+                column.append_value(record.get(index).map_or("", trimmed));
+            }
             lines.push(line);
         }
-        let columns = columns.iter_mut().map(StringBuilder::finish).collect();
-        let table = Self { path: path.to_owned(), names, columns, lines, separator, mark: reading.decimal };
-        table.refuse_totals()?;
-        Ok(table)
+        Ok(Block { columns: columns.iter_mut().map(StringBuilder::finish).collect(), lines })
     }
 
     /// A spreadsheet's last row of totals would pass for one more run.
     fn refuse_totals(&self) -> Result<()> {
         let Some(last) = self.len().checked_sub(1) else { return Ok(()) };
-        let cells: Vec<&str> = self.columns.iter().map(|column| column.value(last)).collect();
+        let cells: Vec<&str> = (0..self.names.len()).map(|column| self.cell(column, last).0).collect();
         let Some(column) = cells.iter().position(|cell| !cell.is_empty()) else { return Ok(()) };
         let is_aggregate = match cells[column].trim_end_matches(':').to_lowercase().as_str() {
             "total" | "totals" | "grand total" => true,
@@ -90,11 +109,24 @@ impl CsvTable {
     }
 
     pub fn len(&self) -> usize {
-        self.lines.len()
+        self.blocks.iter().map(|block| block.lines.len()).sum()
+    }
+
+    /// The text and its line.
+    fn cell(&self, column: usize, mut row: usize) -> (&str, usize) {
+        for block in &self.blocks {
+            match block.lines.get(row) {
+                Some(&line) => return (block.columns[column].value(row), line),
+                None => row -= block.lines.len(),
+            }
+        }
+        ("", 0)
     }
 
     fn cells(&self, column: usize) -> impl Iterator<Item = &str> + Clone {
-        (0..self.len()).map(move |row| self.columns[column].value(row))
+        self.blocks
+            .iter()
+            .flat_map(move |block| (0..block.lines.len()).map(move |row| block.columns[column].value(row)))
     }
 
     pub fn numbers(&self, column: usize) -> Result<Float64Array> {
@@ -110,7 +142,9 @@ impl CsvTable {
                 )
             }),
         };
-        self.cells(column).enumerate().map(read).collect()
+        let mut numbers = Float64Array::builder(self.len());
+        self.cells(column).enumerate().try_for_each(|cell| read(cell).map(|number| numbers.append_option(number)))?;
+        Ok(numbers.finish())
     }
 
     /// The column as labels: typed if that loses nothing, and text where "1.1" and "1.10", or "007", would be lost.
@@ -118,12 +152,12 @@ impl CsvTable {
         let filled = || self.cells(column).map(|cell| (!spelling::is_blank(cell)).then_some(cell));
         let is_padded = |cell: &str| matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..]);
         if !self.cells(column).any(is_padded) {
-            let whole = self.cells(column).map(|cell| match cell.parse::<i64>() {
-                Ok(whole) => Some(Some(whole)),
-                Err(_) => spelling::is_blank(cell).then_some(None),
-            });
-            if let Some(whole) = whole.collect::<Option<Int64Array>>() {
-                return Arc::new(whole);
+            let mut wholes = Int64Array::builder(self.len());
+            let mut add = |cell: &str, whole: Option<i64>| {
+                (whole.is_some() || spelling::is_blank(cell)).then(|| wholes.append_option(whole))
+            };
+            if self.cells(column).try_for_each(|cell| add(cell, cell.parse().ok())).is_some() {
+                return Arc::new(wholes.finish());
             }
             let truth = |cell: &str| cell.to_ascii_lowercase().parse::<bool>().ok().map(Some);
             if let Some(truths) = filled().map(|cell| cell.map_or(Some(None), truth)).collect::<Option<BooleanArray>>()
@@ -152,7 +186,7 @@ impl CsvTable {
         let has_two_readings =
             |cell: &str| cell.contains(['.', ',']) && spelling::number(cell, DecimalMark::Point).is_some();
         let Some(row) = self.cells(column).position(has_two_readings) else { return Ok(DecimalMark::Point) };
-        let has_comma = self.columns[column].value(row).contains(',');
+        let has_comma = self.cell(column, row).0.contains(',');
         match (0..self.names.len()).find_map(evident) {
             Some(mark) => Ok(mark),
             None if !has_comma => Ok(DecimalMark::Point),
@@ -165,22 +199,42 @@ impl CsvTable {
     }
 
     fn place(&self, column: usize, row: usize) -> String {
-        let (name, cell) = (&self.names[column], self.columns[column].value(row));
-        format!("line {} of {} has {cell:?} under `{name}`", self.lines[row], self.path.display())
+        let (name, (cell, line)) = (&self.names[column], self.cell(column, row));
+        format!("line {line} of {} has {cell:?} under `{name}`", self.path.display())
     }
+}
+
+/// Nearly every cell starts and ends with a visible ASCII character, which is quicker to see than to trim.
+fn trimmed(cell: &str) -> &str {
+    let is_bare = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
+    if is_bare(cell.as_bytes().first()) && is_bare(cell.as_bytes().last()) { cell } else { cell.trim() }
+}
+
+/// Whole lines for each thread. With quotes, a line's end may be inside a cell, so there is only one range.
+fn split(text: &str, mut start: usize) -> Vec<Range<usize>> {
+    let mut ranges = Vec::new();
+    if text.len() > 2 * LEAST_BLOCK && !text[start..].contains('"') {
+        let size = (text.len() / rayon::current_num_threads()).max(LEAST_BLOCK);
+        while let Some(rest) = text.as_bytes().iter().skip(start + size).position(|&byte| byte == b'\n') {
+            ranges.push(start..start + size + rest);
+            start += size + rest;
+        }
+    }
+    ranges.push(start..text.len());
+    ranges
 }
 
 /// The CSV reader's own line numbers lag after blank lines and CRLF.
 struct LineCounter<'a> {
     text: &'a [u8],
     byte: usize,
-    line: u64,
+    line: usize,
 }
 
 impl LineCounter<'_> {
-    fn record(&mut self, from: usize) -> u64 {
+    fn record(&mut self, from: usize) -> usize {
         let start = from + self.text[from..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
-        self.line += self.text[self.byte..start].iter().filter(|&&byte| byte == b'\n').count() as u64;
+        self.line += self.text[self.byte..start].iter().filter(|&&byte| byte == b'\n').count();
         self.byte = start;
         self.line
     }
@@ -190,22 +244,19 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
     ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes())
 }
 
-/// The separator, the number of records above the header, and the header: of the first records under each separator,
-/// the earliest that has the most `expected` names and then the most words.
-fn find_header(text: &str, expected: &[String]) -> Option<(u8, usize, StringRecord)> {
+/// The separator, the header, and the byte at which the rows begin. Of the first records under each separator, the
+/// header is the earliest that has the most `expected` names and then the most words.
+fn find_header(text: &str, expected: &[String]) -> Option<(u8, StringRecord, usize)> {
     let mut best = None;
     for separator in SEPARATORS {
-        for (skipped, record) in
-            reader(text, separator).into_records().map_while(Result::ok).take(HEADER_WITHIN).enumerate()
-        {
-            let cells = || record.iter().map(str::trim).filter(|cell| !cell.is_empty());
-            let matches =
-                expected.iter().filter(|name| cells().any(|cell| super::frame::same_name(cell, name))).count();
-            let words =
-                cells().filter(|cell| cell.contains(char::is_alphabetic) && cell.parse::<f64>().is_err()).count();
-            let score = (matches, words);
+        let (mut reader, mut record) = (reader(text, separator), StringRecord::new());
+        while reader.position().record() < HEADER_WITHIN && reader.read_record(&mut record).is_ok_and(|read| read) {
+            let cells = || record.iter().map(trimmed).filter(|cell| !cell.is_empty());
+            let matches = expected.iter().filter(|name| cells().any(|cell| same_name(cell, name))).count();
+            let words = cells().filter(|cell| cell.contains(char::is_alphabetic) && cell.parse::<f64>().is_err());
+            let score = (matches, words.count());
             if cells().next().is_some() && best.as_ref().is_none_or(|(best, _)| score > *best) {
-                best = Some((score, (separator, skipped, record)));
+                best = Some((score, (separator, record.clone(), reader.position().byte() as usize)));
             }
         }
     }

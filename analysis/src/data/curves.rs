@@ -43,6 +43,10 @@ impl Curves {
         }))
     }
 
+    pub fn points(&self) -> usize {
+        self.files.iter().map(ParquetFile::len).sum()
+    }
+
     pub fn metric(&self, name: &str) -> Result<&Heading> {
         self.metrics.iter().find(|heading| heading.name == name).ok_or_else(|| {
             let help = crate::error::suggest(name, "curves", self.metrics.iter().map(|it| it.name.as_str()));

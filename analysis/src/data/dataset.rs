@@ -16,6 +16,9 @@ use super::parquet::{ParquetFile, WORTH_THREADS};
 use super::{DecimalMark, Factor, Filters, Frame, Groups, Row};
 use crate::error::{Error, Result};
 
+/// A table of curves is made in memory, at about 70 bytes a point.
+const MOST_POINTS: usize = 30_000_000;
+
 /// What helps to read a CSV file.
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
@@ -167,6 +170,14 @@ impl Dataset {
             return if lacks(metric) { Err(Error::unknown_column(metric, known)) } else { Ok(self) };
         };
         let rows = filters.only(|column| !lacks(column)).rows(&self)?;
+        let expected = curves.points() / self.finished.max(1) as usize * self.finished(&rows).len();
+        if expected > MOST_POINTS {
+            let [expected, most] = [expected, MOST_POINTS].map(|count| crate::words::thousands(count as u64));
+            return Err(Error::input(
+                format!("these runs' curves have about {expected} points, and a table is made from at most {most}"),
+                "narrow the runs with `--where`, or let the report draw the curves, which it can at any size",
+            ));
+        }
         let pieces = curves
             .read(&self, self.finished(&rows), metric, |piece: &mut Vec<_>, step, value| piece.push((step, value)))?;
         let run_of_row = pieces.iter().flat_map(|(run, piece)| piece.iter().map(|_| *run)).collect();

@@ -59,8 +59,8 @@ pub struct Frame {
 
 /// Whether two names differ only as a retyped header might.
 pub(super) fn same_name(a: &str, b: &str) -> bool {
-    let plain = |name: &'_ str| name.trim().to_lowercase().replace([' ', '-'], "_");
-    a.len().abs_diff(b.len()) < 4 && plain(a) == plain(b)
+    let plain = |it: char| if " -".contains(it) { '_' } else { it }.to_lowercase();
+    a.trim().chars().flat_map(plain).eq(b.trim().chars().flat_map(plain))
 }
 
 impl Frame {

@@ -21,7 +21,7 @@ pub fn truth(cell: &str) -> Option<bool> {
 /// Reads a number, which may group its thousands and have a typographic minus.
 pub fn number(cell: &str, mark: DecimalMark) -> Option<f64> {
     let (decimal, grouping) = if mark == DecimalMark::Point { ('.', ',') } else { (',', '.') };
-    if !cell.contains(grouping)
+    if (mark == DecimalMark::Point || !cell.contains('.'))
         && let Ok(number) = cell.parse()
     {
         return Some(number);

@@ -8,7 +8,7 @@ use crate::commands::summary::describe_interval;
 use crate::commands::{Measure, Precision, Scope, Summary, one_or_many};
 use crate::data::Dataset;
 use crate::error::{Error, Result};
-use crate::figure::{Axis, Colour, Figure, Key, Mark, Panel};
+use crate::figure::{Axis, Colour, Figure, Key, Mark, Marker, Panel};
 use crate::stats::describe::Statistic;
 use crate::stats::interval::Interval;
 use crate::table::number::label;
@@ -33,6 +33,9 @@ pub struct Bars {
     pub statistic: Statistic,
     pub interval: Option<Interval>,
     pub reference: Option<String>,
+    /// Points in place of bars, so that the axis need not reach zero.
+    #[serde(default)]
+    pub points: bool,
     pub x_label: Option<String>,
     pub y_label: Option<String>,
 }
@@ -76,6 +79,10 @@ impl Bars {
             .y_label
             .clone()
             .unwrap_or_else(|| if measures.len() == 1 { spoken(&self.metric[0]) } else { "value".into() });
+        let look = |metric: usize, row| {
+            if measures.len() > 1 { (Colour::series(metric, measures.len()), Marker(metric)) } else { hues.look(row) }
+        };
+        let key = |(colour, marker)| if self.points { Key::Line(colour, Some(marker)) } else { Key::Bar(colour) };
         let mut figure = Figure { y_label, shared_y: true, ..Figure::default() };
         let (width, mut any_dots) = (0.8 / slots.max(if places.examples.len() < 3 { 2 } else { 1 }) as f64, false);
         for (title, groups) in series::panels(&grouped, self.within.len())? {
@@ -85,10 +92,13 @@ impl Bars {
                 for (index, (measure, estimator)) in measures.iter().zip(&estimators).enumerate() {
                     let values = measure.sample(rows).values;
                     let Some(y) = self.statistic.of(&values) else { continue };
-                    let colour =
-                        if measures.len() > 1 { Colour::series(index, measures.len()) } else { hues.look(rows[0]).0 };
+                    let (colour, marker) = look(index, rows[0]);
                     let x = place + ((index + hues.index(rows[0])) as f64 - (slots - 1) as f64 / 2.0) * width;
-                    marks.push(Mark::Bar { between: (x - 0.46 * width, x + 0.46 * width), y, colour });
+                    marks.extend((!self.points).then_some(Mark::Bar {
+                        between: (x - 0.46 * width, x + 0.46 * width),
+                        y,
+                        colour,
+                    }));
                     if values.len() <= MOST_DOTS {
                         // Steps of the golden ratio spread neighbours in value apart, with no randomness.
                         let spread = |(at, &value): (usize, &f64)| {
@@ -96,7 +106,7 @@ impl Bars {
                         };
                         marks.push(Mark::Dots {
                             points: values.iter().enumerate().map(spread).collect(),
-                            colour: Colour::INK,
+                            colour: if self.points { colour } else { Colour::INK },
                         });
                         any_dots = true;
                     }
@@ -105,6 +115,7 @@ impl Bars {
                         low: it.low,
                         high: it.high,
                     }));
+                    marks.extend(self.points.then_some(Mark::Point { at: (x, y), colour, marker }));
                 }
                 rules.extend(series::references(data, self.reference.as_ref(), rows)?.into_iter().map(|y| (place, y)));
             }
@@ -121,10 +132,10 @@ impl Bars {
             figure.panels.push(Panel { title, x_label, x: axis.clone(), marks, ..Panel::default() });
         }
         for (index, name) in self.metric.iter().enumerate().filter(|_| measures.len() > 1) {
-            figure.legend.push((Key::Bar(Colour::series(index, measures.len())), spoken(name)));
+            figure.legend.push((key(look(index, 0)), spoken(name)));
         }
         for &row in hues.examples.iter().filter(|_| !coloured.is_empty()) {
-            figure.legend.push((Key::Bar(hues.look(row).0), hues.label(row)));
+            figure.legend.push((key(look(0, row)), hues.label(row)));
         }
         figure.legend.extend(self.reference.iter().map(|name| (Key::Rule, spoken(name))));
 

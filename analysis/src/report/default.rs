@@ -65,7 +65,13 @@ pub fn survey(data: &Dataset, sections: &mut Vec<Section>) -> Result<Vec<Part>> 
         add(
             "bars",
             measure.name(),
-            Request::Bars(Bars { metric: vec![measure.name().to_owned()], by, within, ..Bars::default() }),
+            Request::Bars(Bars {
+                metric: vec![measure.name().to_owned()],
+                by,
+                within,
+                points: true,
+                ..Bars::default()
+            }),
         );
     }
     let pairs = |family: &[Row]| by.map_or(0, |by| (0..by.codes_among(family).len()).sum());

@@ -57,7 +57,7 @@ impl Draws {
 /// Interpolates between the two values around the fractional `rank`, reordering `values`.
 pub(super) fn at_rank(values: &mut [f64], rank: f64) -> f64 {
     let (_, &mut below, larger) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
-    let above = larger.iter().copied().reduce(f64::min).unwrap_or(below);
+    let above = larger.iter().copied().min_by(f64::total_cmp).unwrap_or(below);
     below + rank.fract() * (above - below)
 }
 
@@ -70,6 +70,7 @@ const BATCH: usize = 4 * WIDE * LANES;
 const MOST_RESAMPLES_IN_BATCH: usize = 20_000;
 /// Positions drawn at a time, few enough to stay in the first-level cache.
 const BLOCK: usize = 1024;
+const MOST_AT_ONCE: usize = 32;
 
 /// Aligned, since loads that straddle cache lines take twice as long.
 #[derive(Clone, Copy)]
@@ -81,7 +82,7 @@ pub(super) fn bounds(samples: &[&[f64]], estimator: &Estimator) -> Vec<Option<Bo
     let tail = (1.0 - estimator.level) / 2.0;
     let only_tails = estimator.interval == Interval::Percentile && estimator.statistic == Statistic::Mean;
     // Room for the error of the approximation that places the cut, and for that of resampling.
-    let cut = only_tails.then(|| -normal_quantile((1.3 * tail + 0.002).min(0.5)));
+    let cut = only_tails.then(|| -normal_quantile((1.35 * tail + 0.002).min(0.5)));
     if samples.len() > LANES && estimator.resampling.resamples <= MOST_RESAMPLES_IN_BATCH {
         samples.par_chunks(BATCH).flat_map_iter(|batch| batch_bounds::<WIDE>(batch, estimator, cut)).collect()
     } else {
@@ -150,7 +151,8 @@ fn batch_bounds<const VECTORS: usize>(
     let cuts: Vec<[Vectors<VECTORS>; 2]> = lanes.chunks(VECTORS * LANES).map(cuts).collect();
 
     let (mut draws, mut counts, level) = (Draws::new(seed, n as u64), vec![0; n], Level::new());
-    let at_once = (BLOCK / n).max(2);
+    let at_once = (BLOCK / n).clamp(1, MOST_AT_ONCE);
+    let mut stored = [Vectors([[0.0; LANES]; VECTORS]); MOST_AT_ONCE];
     let mut positions = vec![0; at_once * n];
     for done in (0..resamples).step_by(at_once) {
         let block = &mut positions[..at_once.min(resamples - done) * n];
@@ -161,7 +163,7 @@ fn batch_bounds<const VECTORS: usize>(
             }
         }
         for ((values, cuts), lanes) in values.iter().zip(&cuts).zip(lanes.chunks_mut(VECTORS * LANES)) {
-            dispatch!(level, simd => add_up(simd, block, trimmed, values, cuts, lanes));
+            dispatch!(level, simd => add_up(simd, block, trimmed, values, cuts, &mut stored, lanes));
         }
     }
 
@@ -196,37 +198,33 @@ fn add_up<S: Simd, const VECTORS: usize>(
     trimmed: usize,
     values: &[Vectors<VECTORS>],
     [Vectors(middle), Vectors(reach)]: &[Vectors<VECTORS>; 2],
+    stored: &mut [Vectors<VECTORS>; MOST_AT_ONCE],
     lanes: &mut [Lane],
 ) {
     let n = values.len();
-    let mut stored = [Vectors([[0.0; LANES]; VECTORS]); 2];
-    // Two resamples fill one mask, which halves the mispredicted exits from the loop over its bits.
-    for two in block.chunks(2 * n) {
-        let mut kept = 0;
-        for (which, (positions, Vectors(stored))) in [&two[..n], &two[n..]].into_iter().zip(&mut stored).enumerate() {
-            if positions.is_empty() {
-                break;
+    let mut kept = [0; MOST_AT_ONCE / 2];
+    for (resample, (positions, Vectors(stored))) in block.chunks_exact(n).zip(stored.iter_mut()).enumerate() {
+        let mut sums = [f64x4::splat(simd, 0.0); VECTORS];
+        for &position in &positions[trimmed..n - trimmed] {
+            for (sum, value) in sums.iter_mut().zip(&values[position].0) {
+                *sum += f64x4::from_slice(simd, value);
             }
-            let mut sums = [f64x4::splat(simd, 0.0); VECTORS];
-            for &position in &positions[trimmed..n - trimmed] {
-                for (sum, value) in sums.iter_mut().zip(&values[position].0) {
-                    *sum += f64x4::from_slice(simd, value);
-                }
-            }
-            let mut passed = 0;
-            for vector in 0..VECTORS {
-                let distance = (sums[vector] - f64x4::from_slice(simd, &middle[vector])).abs();
-                passed |= distance.simd_ge(f64x4::from_slice(simd, &reach[vector])).to_bitmask() << (vector * LANES);
-                sums[vector].store_slice(&mut stored[vector]);
-            }
-            kept |= passed << (which * VECTORS * LANES);
         }
-        while kept != 0 {
-            let bit = kept.trailing_zeros() as usize;
-            let (which, index) = (bit / (VECTORS * LANES), bit % (VECTORS * LANES));
-            let (sum, lane) = (stored[which].0.as_flattened()[index], &mut lanes[index]);
+        let mut passed = 0;
+        for vector in 0..VECTORS {
+            let distance = (sums[vector] - f64x4::from_slice(simd, &middle[vector])).abs();
+            passed |= distance.simd_ge(f64x4::from_slice(simd, &reach[vector])).to_bitmask() << (vector * LANES);
+            sums[vector].store_slice(&mut stored[vector]);
+        }
+        kept[resample / 2] |= passed << (resample % 2 * 32);
+    }
+    // A loop of its own, two resamples to a mask, so that its mispredicted exits are few and stall no sums.
+    for (two, mut bits) in stored.as_chunks::<2>().0.iter().zip(kept) {
+        while bits != 0 {
+            let bit = bits.trailing_zeros() as usize;
+            let (sum, lane) = (two[bit / 32].0.as_flattened()[bit % 32], &mut lanes[bit % 32]);
             lane.sums[usize::from(sum > lane.middle)].push(sum);
-            kept &= kept - 1;
+            bits &= bits - 1;
         }
     }
 }

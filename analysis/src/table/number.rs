@@ -59,7 +59,8 @@ pub fn label(value: &Value) -> String {
     match value {
         Value::Float(number) => {
             let exact = format!("{number:?}");
-            if exact.len() <= 10 { exact.trim_end_matches(".0").to_owned() } else { significant(*number, 6) }
+            let rounded = || format!("{:?}", format!("{number:.6e}").parse().unwrap_or(*number));
+            if exact.len() <= 10 { exact } else { rounded() }.trim_end_matches(".0").to_owned()
         }
         other => other.to_string(),
     }

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use rayon::prelude::*;
 use syrinx_sweep::Value;
 use unicode_width::UnicodeWidthStr;
 
@@ -72,18 +73,23 @@ impl Table {
 
     fn json(&self) -> String {
         let keys: Vec<String> = self.columns.iter().map(|it| format!("{}: ", serde_json::json!(it.key))).collect();
-        let mut json = b"[".to_vec();
-        for (index, row) in self.rows.iter().enumerate() {
-            json.extend_from_slice(if index == 0 { b"\n  {" } else { b",\n  {" });
-            for (index, (key, cell)) in keys.iter().zip(row).enumerate() {
-                json.extend_from_slice(if index == 0 { b"" } else { b", " });
-                json.extend_from_slice(key.as_bytes());
-                serde_json::to_writer(&mut json, cell).expect("a value can be written to memory");
+        let objects = |rows: &[Vec<Value>]| {
+            let mut json = Vec::new();
+            for row in rows {
+                json.extend_from_slice(b",\n  {");
+                for (index, (key, cell)) in keys.iter().zip(row).enumerate() {
+                    json.extend_from_slice(if index == 0 { b"" } else { b", " });
+                    json.extend_from_slice(key.as_bytes());
+                    serde_json::to_writer(&mut json, cell).expect("a value can be written to memory");
+                }
+                json.push(b'}');
             }
-            json.push(b'}');
-        }
-        json.extend_from_slice(b"\n]\n");
-        String::from_utf8(json).expect("JSON is UTF-8")
+            String::from_utf8(json).expect("JSON is UTF-8")
+        };
+        let chunks: Vec<String> = self.rows.par_chunks(200).map(objects).collect();
+        let mut pieces: Vec<&str> = chunks.iter().map(String::as_str).collect();
+        pieces.iter_mut().take(1).for_each(|first| *first = &first[1..]);
+        [&["["], pieces.as_slice(), &["\n]\n"]].concat().concat()
     }
 
     fn csv(&self) -> String {

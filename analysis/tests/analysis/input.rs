@@ -60,6 +60,13 @@ fn doubtful_csv_is_refused_with_its_place() {
 }
 
 #[test]
+fn a_file_read_in_blocks_keeps_its_rows_and_line_numbers() {
+    let long = format!("arm,score\r\n{}", "x,1\r\nx,2\r\n".repeat(80_000));
+    assert_eq!(pick(&rows(&file(&long).path, SUMMARY).0, &["n", "value"]), ["160000 1.5"]);
+    assert_refused(&file(long + "x,oops\r\n").path, SUMMARY, &["line 160002"]);
+}
+
+#[test]
 fn labels_that_look_like_numbers_stay_apart() {
     let labels = |text: &str| pick(&rows(&file(format!("arm,score\n{text}")).path, SUMMARY).0, &["arm"]);
     assert_eq!(labels("1.1,1\n1.10,2\n"), ["\"1.1\"", "\"1.10\""]);
