@@ -45,7 +45,7 @@ def band(rng: np.random.Generator) -> Case:
         return np.array(found.confidence_interval)
 
     def with_numpy() -> Floats:
-        """A single-precision matrix product with resample counts, in blocks that stay in cache, and NumPy's SIMD sort."""
+        """A float32 matrix product with resample counts, in blocks that stay in cache, and NumPy's SIMD sort."""
         weights = (rng.multinomial(10, [0.1] * 10, size=RESAMPLES) / 10).astype(np.float32).T
         ranks = [round(end * (RESAMPLES - 1)) for end in ENDS]
         ends = []

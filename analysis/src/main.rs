@@ -111,7 +111,10 @@ impl Source {
         if self.common.format.is_data() {
             eprint!("{}", table.terminal_notes());
         }
-        Ok(table.render(self.common.format))
+        let output = table.render(self.common.format);
+        // The process is about to end, which frees a large table faster than dropping it would.
+        std::mem::forget((table, data));
+        Ok(output)
     }
 }
 

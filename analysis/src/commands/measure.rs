@@ -149,7 +149,8 @@ impl<'a> Measure<'a> {
             _ => Err(Error::input(
                 format!("{runs} never reached `{name}`, and leaving them out would flatter their groups"),
                 format!(
-                    "use `survival --time {name}`, compare how many reached it with `--test fisher`, or pass `--reached-only`"
+                    "use `survival --time {name}`, compare how many reached it with `--test fisher`, or pass \
+                     `--reached-only`"
                 ),
             )),
         }

@@ -49,7 +49,8 @@ impl Pairs {
                         "{} occurs more than once in a group, so it does not say which runs pair",
                         describe(keys, rows[0])
                     ),
-                    "add the column that tells them apart, with `--within` or with a `--pair-by` for each part of the key",
+                    "add the column that tells them apart, with `--within` or with a `--pair-by` for each part of \
+                     the key",
                 ));
             }
             let [a, b] = [in_a, in_b].map(|rows| rows.first().and_then(|&row| measure.finite(row)));

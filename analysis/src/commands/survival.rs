@@ -79,7 +79,8 @@ impl Clock<'_> {
                 (None, None) if self.event.is_none_or(|event| event.raw(row) == Some(0.0)) => {
                     return Err(Error::input(
                         format!("some rows have no `{name}`, and nothing says how long those runs went on"),
-                        "name the column with each run's length in `--censored-at`, or give every row a time and pass `--event`",
+                        "name the column with each run's length in `--censored-at`, or give every row a time and \
+                         pass `--event`",
                     ));
                 }
                 (time, _) => (time, true),

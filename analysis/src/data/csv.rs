@@ -63,7 +63,8 @@ impl CsvTable {
         let (mut line_at, mut lines) = (LineCounter { text: text.as_bytes(), byte: 0, line: 1 }, Vec::new());
         while reader.read_record(&mut record).map_err(|cause| Error::unreadable(&self.path, cause))? {
             let cells = || record.iter().map(trimmed);
-            let filled = record.len() - cells().rev().take_while(|cell| cell.is_empty()).count();
+            let filled =
+                (0..record.len()).rfind(|&index| !trimmed(&record[index]).is_empty()).map_or(0, |last| last + 1);
             let is_comment = filled == 1 && named > 1 && record[0].starts_with('#');
             if filled == 0 || is_comment || cells().eq(names.iter().map(String::as_str)) {
                 continue;
@@ -151,7 +152,7 @@ impl CsvTable {
     pub fn labels(&self, column: usize) -> ArrayRef {
         let filled = || self.cells(column).map(|cell| (!spelling::is_blank(cell)).then_some(cell));
         let is_padded = |cell: &str| matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..]);
-        if !self.cells(column).any(is_padded) {
+        if !self.blocks.iter().any(|block| block.columns[column].iter().flatten().any(is_padded)) {
             let mut wholes = Int64Array::builder(self.len());
             let mut add = |cell: &str, whole: Option<i64>| {
                 (whole.is_some() || spelling::is_blank(cell)).then(|| wholes.append_option(whole))

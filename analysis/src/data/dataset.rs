@@ -236,7 +236,8 @@ impl Dataset {
         Ok(factors)
     }
 
-    /// The fewest of `candidates` that tell apart the `rows` which agree in `keys`: `T`, but not a horizon that follows from it.
+    /// The fewest of `candidates` that tell apart the `rows` which agree in `keys`: `T`, but not a horizon that
+    /// follows from it.
     pub fn axes<'a>(rows: &[Row], keys: &[&Factor], candidates: &[&'a Factor]) -> Vec<&'a Factor> {
         let groups = |axes: &[&Factor]| Groups::of(rows, &[keys, axes].concat());
         let splits = |groups: &Groups, factor: &Factor| groups.iter().any(|rows| factor.varies_among(rows));

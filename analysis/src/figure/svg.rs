@@ -7,7 +7,8 @@ use crate::table::escape::markup;
 pub fn write(scene: &Scene, title: &str) -> String {
     let (width, height) = (scene.width.round(), scene.height.round());
     let open = format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} \
+         {height}\" \
          role=\"img\" font-family=\"{}\" stroke-linejoin=\"round\" {}>\n<title>{}</title>\n\
          <rect width=\"{width}\" height=\"{height}\" fill=\"#fff\"/>\n",
         font::FAMILY,

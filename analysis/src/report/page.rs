@@ -28,6 +28,7 @@ pub fn html(report: &Report) -> String {
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n<title>{title}</title>\n\
+         \
          <style>\n{}</style>\n</head>\n<body>\n<h1>{title}</h1>\n<p>{status}</p>\n{skipped}\n<nav><ol>{contents}</ol></nav>\n\
          {}{}{}<footer>Written by syrinx-analysis {}.</footer>\n</body>\n</html>\n",
         include_str!("page.css"),
@@ -52,7 +53,8 @@ fn section(number: usize, part: &Part) -> String {
         part.table.notes.iter().map(|note| format!("<p class=\"note\">{}</p>\n", prose(note))).collect();
     let files = part.extensions().map(|it| format!(" <a {}>{it}</a>", link(&format!("{}.{it}", part.name))));
     format!(
-        "<section id=\"{}\">\n<h2>{number}. {}</h2>\n{figure}{table}<p class=\"caption\">{} <span class=\"files\">{}</span></p>\n{notes}</section>\n",
+        "<section id=\"{}\">\n<h2>{number}. {}</h2>\n{figure}{table}<p class=\"caption\">{} <span \
+         class=\"files\">{}</span></p>\n{notes}</section>\n",
         part.name,
         markup(&part.title),
         prose(&part.table.caption),
@@ -78,7 +80,8 @@ fn table(table: &Table) -> String {
         more => format!("<p class=\"note\">The CSV file has {}.</p>\n", words::count(more, "more row")),
     };
     format!(
-        "<div class=\"table\" tabindex=\"0\"><table>\n<thead><tr>{}</tr></thead>\n<tbody>\n{}</tbody></table></div>\n{more}",
+        "<div class=\"table\" \
+         tabindex=\"0\"><table>\n<thead><tr>{}</tr></thead>\n<tbody>\n{}</tbody></table></div>\n{more}",
         shown.header.iter().zip(&shown.numeric).map(heading).collect::<String>(),
         shown.rows.iter().map(row).collect::<String>(),
     )

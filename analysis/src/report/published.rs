@@ -119,8 +119,10 @@ pub fn beside_measured(plan: &Plan, parts: &[Part]) -> Option<Part> {
             .push(format!("No row of this report matches {}.", words::count(unmeasured, "other published value")));
     }
     table.caption = format!(
-        "Means have their SD in brackets. Each verdict is at the {} level with no adjustment, and \"{CONSISTENT}\" means only \
-         that no difference was shown. A margin is the measured interval's reach, widened for the paper's own n if that is \
+        "Means have their SD in brackets. Each verdict is at the {} level with no adjustment, and \"{CONSISTENT}\" \
+         means only \
+         that no difference was shown. A margin is the measured interval's reach, widened for the paper's own n if \
+         that is \
          given.",
         words::percent(ALPHA)
     );

@@ -56,8 +56,10 @@ impl Draws {
 
 /// Interpolates between the two values around the fractional `rank`, reordering `values`.
 pub(super) fn at_rank(values: &mut [f64], rank: f64) -> f64 {
-    let (_, &mut below, larger) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
-    let above = larger.iter().copied().min_by(f64::total_cmp).unwrap_or(below);
+    // No NaN gets here, and a plain comparison is one instruction where `total_cmp` is seven.
+    let order = |a: &f64, b: &f64| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal);
+    let (_, &mut below, larger) = values.select_nth_unstable_by(rank as usize, order);
+    let above = larger.iter().copied().min_by(order).unwrap_or(below);
     below + rank.fract() * (above - below)
 }
 
@@ -204,8 +206,12 @@ fn add_up<S: Simd, const VECTORS: usize>(
     let n = values.len();
     let mut kept = [0; MOST_AT_ONCE / 2];
     for (resample, (positions, Vectors(stored))) in block.chunks_exact(n).zip(stored.iter_mut()).enumerate() {
+        let (&first, rest) = positions[trimmed..n - trimmed].split_first().expect("trimming leaves a value");
         let mut sums = [f64x4::splat(simd, 0.0); VECTORS];
-        for &position in &positions[trimmed..n - trimmed] {
+        for (sum, value) in sums.iter_mut().zip(&values[first].0) {
+            *sum = f64x4::from_slice(simd, value);
+        }
+        for &position in rest {
             for (sum, value) in sums.iter_mut().zip(&values[position].0) {
                 *sum += f64x4::from_slice(simd, value);
             }

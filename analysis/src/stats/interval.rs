@@ -62,7 +62,8 @@ pub struct Estimator {
 
 impl Estimator {
     /// An interval for each sorted sample, or `None` where it has too few values or their squares overflow.
-    /// Each depends on its own sample alone; they are taken together because samples of one size share most of the work.
+    /// Each depends on its own sample alone; they are taken together because samples of one size share most of the
+    /// work.
     pub fn bounds(&self, samples: &[&[f64]]) -> Vec<Option<Bounds>> {
         let mut by_size: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for (index, sample) in samples.iter().enumerate().filter(|(_, sample)| sample.len() > 1) {

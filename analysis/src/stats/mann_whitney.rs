@@ -105,7 +105,8 @@ fn lower_tail(m: usize, n: usize, u: usize) -> Tails {
 
 /// Counts the ways to pick `m` of the ascending doubled `ranks` whose doubled U is at most `doubled`.
 ///
-/// `ways[k][excess]` counts picks of k ranks that exceed the k smallest by `excess`. It only ever adds, so floats serve.
+/// `ways[k][excess]` counts picks of k ranks that exceed the k smallest by `excess`. It only ever adds, so floats
+/// serve.
 fn lower_tail_with_ties(ranks: &[usize], m: usize, doubled: usize) -> Tails {
     let mut sums = vec![0];
     for rank in ranks {

@@ -192,7 +192,8 @@ impl Shown {
     }
 }
 
-/// Lines of at most `NOTE_WIDTH`, the first after `prefix` and the rest indented to match. Commands in backticks stay whole.
+/// Lines of at most `NOTE_WIDTH`, the first after `prefix` and the rest indented to match. Commands in backticks
+/// stay whole.
 fn wrapped(prefix: &str, text: &str) -> String {
     let mut quoted = false;
     let text = escape::plain(text);

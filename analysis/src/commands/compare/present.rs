@@ -169,11 +169,16 @@ impl Study<'_> {
         let kinships: Vec<Kinship> = comparisons.iter().filter_map(|it| it.kinship).collect();
         notes.extend(Kinship::advice(&kinships, if self.request.test().is_t() { "paired-t" } else { "wilcoxon" }));
         if self.request.against.is_some() && !self.request.test().is_paired() {
-            notes.push("This test treats the columns as unrelated. If a row's values belong together, a paired test is better.".into());
+            notes.push(
+                "This test treats the columns as unrelated. If a row's values belong together, a paired test \
+             is better."
+                    .into(),
+            );
         }
         if let points @ 1.. = count(&|it| it.outcome.delta.is_some_and(|(_, bounds)| bounds.low == bounds.high)) {
             notes.push(format!(
-                "The bootstrap interval has no width in {}, which is a fault of that method, not certainty. The default \
+                "The bootstrap interval has no width in {}, which is a fault of that method, not certainty. The \
+                 default \
                  score interval has no such fault.",
                 share(points)
             ));
@@ -192,7 +197,8 @@ impl Study<'_> {
         let scope =
             if hopeless.len() == least.len() { String::new() } else { format!(" in {} of the tests", hopeless.len()) };
         Some(format!(
-            "n is too small{scope} for any result to be significant at {}: the smallest possible adjusted p is {}. Add seeds.",
+            "n is too small{scope} for any result to be significant at {}: the smallest possible adjusted p is {}. \
+             Add seeds.",
             short(alpha),
             p_value(best)
         ))
