@@ -137,7 +137,10 @@ impl Report {
         };
         let mut blocks: Vec<String> = parts.map(|part| block(&part.title, &part.table)).collect();
         let published = self.parts.iter().filter(|part| part.name == RESERVED_NAMES[1]);
-        let skipped = self.skipped.iter().map(|(title, reason)| format!("Not carried out, because {reason}: {title}."));
+        let skipped = self.skipped.chunk_by(|a, b| a.1 == b.1).map(|alike| {
+            let titles = words::some_of(alike.iter().map(|(title, _)| format!("\"{title}\"")), 3);
+            format!("Not carried out, because {}: {titles}.", alike[0].1)
+        });
         let notes: Vec<String> = skipped.chain(published.flat_map(|it| it.table.notes.first().cloned())).collect();
         if format == Format::Table && !notes.is_empty() {
             blocks.push(Table { notes, ..Table::default() }.terminal_notes());

@@ -108,9 +108,10 @@ pub fn beside_measured(plan: &Plan, parts: &[Part]) -> Option<Part> {
 
     let count = |verdict: &str| table.rows.iter().filter(|row| row[4].as_text() == Some(verdict)).count();
     let (differing, judged) = (count(DIFFERS), count(DIFFERS) + count(CONSISTENT));
+    let verb = if differing == 1 { "differs" } else { "differ" };
     let sources = (!sources.is_empty()).then(|| words::list(sources))?;
     table.notes.push(format!(
-        "Of {} from {sources} that these runs can check, {differing} differ.",
+        "Of {} from {sources} that these runs can check, {differing} {verb}.",
         words::count(judged, "value")
     ));
     if unmeasured > 0 {

@@ -62,7 +62,8 @@ impl Dominance {
         // Four imagined untied values keep a sample that is all ties from claiming certainty.
         let untied = 1.0 - tie_term(self.runs.iter().map(|(x, y)| x + y)) / tie_term([total as usize + 4]);
         // Near ±1 most ties are within a sample, and say little of the other's reach. At ±1, `max` ignores the 0/0.
-        let scale = (self.observed_variance() / assumed(observed)).max(untied).max(self.delta().abs());
+        let least = untied.max(2.0 * self.delta().abs()).min(1.0);
+        let scale = (self.observed_variance() / assumed(observed)).max(least);
         let z = normal_quantile((1.0 - level) / 2.0);
         let lowest = |observed: f64| match observed {
             0.0 => 0.0,

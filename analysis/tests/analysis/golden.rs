@@ -49,7 +49,8 @@ fn answer(case: &Json) -> Json {
         }
         "adjust" => {
             let adjustment: Adjustment = serde_json::from_value(case["options"]["method"].clone()).unwrap();
-            json!({"adjusted": adjustment.apply(&list(case, "p").iter().map(|p| p.as_f64().unwrap()).collect::<Vec<_>>())})
+            let p: Vec<f64> = list(case, "p").iter().map(|p| p.as_f64().unwrap()).collect();
+            json!({"adjusted": adjustment.apply(&p)})
         }
         "iqm" => of_columns(case, &["x"], "summary --metric x --statistic iqm").remove(0),
         "bootstrap" => {
