@@ -200,4 +200,5 @@ def test_two_copies_merged_into_one_folder_are_refused(syrinx):
     syrinx("forget", syrinx.out, "--where", "seed=0")
     shutil.copytree(syrinx.out, syrinx.folder / "copy", dirs_exist_ok=True)
     assert "more than once" in syrinx.run("--out", "copy", code=2).log()
+    assert "more than once" in syrinx("report", "copy", program="syrinx-analysis", code=2).log()
     assert "more than once" in syrinx("status", "copy", code=2).log()

@@ -1,6 +1,7 @@
 //! Small pieces of English.
 
 use clap::ValueEnum;
+pub use syrinx_sweep::{counted as count, thousands};
 
 /// "a, b and c", or "a, b and 5 more" past `most`.
 pub fn some_of(items: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> String {
@@ -19,19 +20,6 @@ pub fn some_of(items: impl IntoIterator<Item = impl AsRef<str>>, most: usize) ->
 
 pub fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     some_of(items, 8)
-}
-
-/// "1 run", "2,000 runs".
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    let number = number.try_into().unwrap_or(u64::MAX);
-    format!("{} {noun}{}", thousands(number), if number == 1 { "" } else { "s" })
-}
-
-pub fn thousands(number: u64) -> String {
-    match number {
-        0..1000 => number.to_string(),
-        _ => format!("{},{:03}", thousands(number / 1000), number % 1000),
-    }
 }
 
 /// "95%".

@@ -145,7 +145,7 @@ pub struct Report {
     /// Files by relative path, such as `weights.safetensors`.
     pub artifacts: Vec<(String, Blob)>,
     /// Every file in it is an artifact too.
-    pub folder: Option<tempfile::TempDir>,
+    pub folder: Option<crate::OwnedFolder>,
     /// What the run printed.
     pub log: String,
 }

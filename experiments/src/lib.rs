@@ -12,7 +12,7 @@ pub use experiment::{
     Blob, Curve, Engine, Experiment, Host, Inputs, Outcome, Report, Setup, Signal, Trainer, new_blob,
 };
 pub use fearless_simd::Level;
-pub use scratch::private_folder;
+pub use scratch::{OwnedFolder, private_folder};
 
 pub const EXPERIMENTS: &[&dyn Experiment] = &[&song::Song, &command::Command];
 

@@ -24,4 +24,4 @@ pub use plan::{MOST_RUNS, Plan, Planned, RunNumber, Stale};
 pub use problem::{Problem, Span};
 pub use typed::FromValue;
 pub use value::{Value, ValueType};
-pub use words::{counted, nearest};
+pub use words::{counted, nearest, thousands};

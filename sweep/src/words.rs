@@ -1,9 +1,16 @@
 //! Wording that messages share.
 
-/// "1 run", "2 runs".
-pub fn counted<N: std::fmt::Display>(count: N, noun: &str) -> String {
-    let count = count.to_string();
-    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+/// "1 run", "2,000 runs".
+pub fn counted(number: impl TryInto<u64>, noun: &str) -> String {
+    let number = number.try_into().unwrap_or(u64::MAX);
+    format!("{} {noun}{}", thousands(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn thousands(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", thousands(number / 1000), number % 1000),
+    }
 }
 
 /// Up to three of `known` that resemble `given`, the closest first.

@@ -236,7 +236,7 @@ fn take_artifacts(run: usize, report: &mut Report) -> io::Result<Vec<Artifact>> 
     for (name, mut blob) in report.artifacts.drain(..) {
         artifacts.push(Artifact { run, name, size: blob.seek(SeekFrom::End(0))?, content: Content::Blob(blob) });
     }
-    if let Some(folder) = &report.folder {
+    if let Some(folder) = report.folder.as_ref().map(|it| it.path()) {
         for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
             let path = entry?.into_path();
             let name = path.strip_prefix(folder).map_err(io::Error::other)?.to_string_lossy().into_owned();

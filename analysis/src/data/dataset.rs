@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::Int64Type;
 use rayon::prelude::*;
-use serde::Deserialize;
+use syrinx_sweep::Seeds;
 use syrinx_sweep::format::{CONDITIONS_FILE, EXPERIMENT_KEY, Role, SEED, SEEDS_KEY, Table};
 
 use super::csv::CsvTable;
@@ -48,13 +48,6 @@ pub struct Dataset {
     narrowed: Option<Vec<Row>>,
     /// Runs without a result that no row stands for.
     pub unplaced: Absent,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Seeds {
-    Count(i64),
-    List(std::collections::BTreeSet<i64>),
 }
 
 impl Dataset {
@@ -135,13 +128,20 @@ impl Dataset {
             return Ok(());
         };
         let seed_of = |row: Row| seeds.is_valid(row as usize).then(|| seeds.value(row as usize));
-        let (wanted, is_planned): (u64, &dyn Fn(i64) -> bool) = match planned {
-            Seeds::Count(count) => (*count as u64, &|seed| (0..*count).contains(&seed)),
-            Seeds::List(list) => (list.len() as u64, &|seed| list.contains(&seed)),
-        };
+        let (wanted, is_planned) = (planned.count(), |seed: i64| planned.position(seed as u64).is_some());
+        let mut sorted = Vec::new();
         for rows in self.conditions.iter() {
             let (finished, rest) = rows.split_at(rows.partition_point(|&row| row < self.finished));
             let (plans, failures) = rest.split_at(rest.partition_point(|&row| row < planned_end));
+            sorted.clear();
+            sorted.extend(finished.iter().filter_map(|&row| seed_of(row)));
+            sorted.sort_unstable();
+            if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
+                return Err(Error::input(
+                    format!("a run with seed {} is recorded more than once, and would be counted twice", pair[0]),
+                    "this folder mixes two copies of the results: copy it again into an empty folder, or with `rsync --delete`",
+                ));
+            }
             let mut settled = finished.iter().filter(|&&row| seed_of(row).is_some_and(is_planned)).count() as u64;
             if !failures.is_empty() {
                 // A condition and a seed name a run as surely as its id does.

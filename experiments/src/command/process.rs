@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use super::output::Output;
 use super::supervisor::{Exit, Reply, Request, SUPERVISE};
+use crate::OwnedFolder;
 
 /// How long a persistent program gets to end by itself once there are no more runs.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
@@ -34,6 +35,8 @@ pub struct Process {
     unsorted: Vec<u8>,
     output: Output,
     foreground: bool,
+    attempts: u64,
+    pub spare_folder: Option<OwnedFolder>,
     scratch: TempDir,
 }
 
@@ -51,11 +54,25 @@ impl Process {
         let (replies, printed) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         rustix::io::ioctl_fionbio(&printed, true)?;
         let (replies, unsorted, output) = (BufReader::new(replies), Vec::new(), Output::default());
-        Ok(Self { supervisor, requests, replies, printed, group: None, unsorted, output, foreground, scratch })
+        Ok(Self {
+            supervisor,
+            requests,
+            replies,
+            printed,
+            group: None,
+            unsorted,
+            output,
+            foreground,
+            attempts: 0,
+            spare_folder: None,
+            scratch,
+        })
     }
 
-    pub fn scratch(&self) -> &Path {
-        self.scratch.path()
+    /// An empty folder under a name that no earlier attempt had.
+    pub fn new_folder(&mut self) -> io::Result<OwnedFolder> {
+        self.attempts += 1;
+        OwnedFolder::new(self.scratch.path().join(format!("run-{}", self.attempts)), self.spare_folder.take())
     }
 
     pub fn is_running(&self) -> bool {

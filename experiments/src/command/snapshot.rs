@@ -8,11 +8,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use syrinx_sweep::digest;
 use syrinx_sweep::program::is_log;
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::metrics::{Metrics, Reserved};
-use crate::{Blob, Report, new_blob};
+use crate::{Blob, OwnedFolder, Report, new_blob};
 
 const LONGEST_LINE: u64 = 1 << 20;
 const LARGEST_METRICS: u64 = 4 << 30;
@@ -22,7 +22,7 @@ const HISTORY: &str = "metrics.jsonl";
 const RESTART: &str = "\u{c}\n";
 
 pub struct RunFiles {
-    pub folder: TempDir,
+    pub folder: OwnedFolder,
     pub metrics: Metrics,
     /// Each attempt has a new one, so that a persistent program's late lines cannot land in another run.
     reported: NamedTempFile,
@@ -33,9 +33,8 @@ pub struct RunFiles {
 }
 
 impl RunFiles {
-    pub fn new(scratch: &Path, snapshot: Option<Blob>, reserved: Reserved) -> io::Result<Self> {
-        let (folder, mut metrics, mut history) =
-            (TempDir::with_prefix_in("run-", scratch)?, Metrics::new(reserved), new_blob());
+    pub fn new(folder: OwnedFolder, snapshot: Option<Blob>, reserved: Reserved) -> io::Result<Self> {
+        let (mut metrics, mut history) = (Metrics::new(reserved), new_blob());
         if let Some(mut snapshot) = snapshot {
             snapshot.rewind()?;
             let mut archive = tar::Archive::new(snapshot);
@@ -50,6 +49,7 @@ impl RunFiles {
                 }
             }
         }
+        let scratch = folder.path().parent().ok_or(io::ErrorKind::NotFound)?;
         let reported = tempfile::Builder::new().prefix("metrics-").suffix(".jsonl").tempfile_in(scratch)?;
         Ok(Self { folder, metrics, reported, consumed: (0, 0), hash: Xxh3::new(), history })
     }
@@ -127,7 +127,7 @@ impl RunFiles {
         let is_fine = |entry: walkdir::DirEntry| {
             entry.file_type().is_dir() || is_log(entry.path()) || entry.metadata().is_ok_and(passes)
         };
-        walkdir::WalkDir::new(&self.folder).into_iter().all(|entry| entry.is_ok_and(is_fine))
+        walkdir::WalkDir::new(self.folder.path()).into_iter().all(|entry| entry.is_ok_and(is_fine))
     }
 
     pub fn has_reported(&self) -> bool {
@@ -158,8 +158,10 @@ impl RunFiles {
         Ok(Some(writer.into_parts().0))
     }
 
-    pub fn into_report(self, log: String) -> Report {
-        let folder = (!self.is_empty()).then_some(self.folder);
+    /// A folder that the run left empty goes to `spare`.
+    pub fn into_report(self, log: String, spare: &mut Option<OwnedFolder>) -> Report {
+        let mut folder = None;
+        *(if self.is_empty() { spare } else { &mut folder }) = Some(self.folder);
         Report { folder, log, ..self.metrics.into_report() }
     }
 }

@@ -104,7 +104,7 @@ impl CommandTrainer {
         let (snapshot, is_reused) = (host.restore(seed)?, process.is_running());
         let hint =
             if snapshot.is_some() { " (it began from a checkpoint, which `syrinx forget` can discard)" } else { "" };
-        let mut files = RunFiles::new(process.scratch(), snapshot, self.reserved.clone())?;
+        let mut files = RunFiles::new(process.new_folder()?, snapshot, self.reserved.clone())?;
         let named = self.declaration.parameters.iter().zip(condition);
         let given = named
             .filter(|(it, value)| it.name != COMMAND && **value != Value::Null)
@@ -117,7 +117,7 @@ impl CommandTrainer {
         let name = arguments.first().cloned().unwrap_or_default();
         let fed = self.program.persistent;
         let token = if fed {
-            format!("syrinx-done-{}", files.folder.path().file_name().unwrap_or_default().display())
+            format!("syrinx-done-{}", files.metrics_path().file_stem().unwrap_or_default().display())
         } else {
             String::new()
         };
@@ -150,7 +150,7 @@ impl CommandTrainer {
             return Ok(Outcome::Failed { error, log });
         }
         if succeeded {
-            return Ok(Outcome::Finished(files.into_report(log)));
+            return Ok(Outcome::Finished(files.into_report(log, &mut process.spare_folder)));
         }
         // A persistent program may end itself between runs, say to shed a leak.
         if is_reused && !stopped && exit.is_some_and(|exit| exit.code == Some(0)) && !files.has_reported() {
