@@ -25,7 +25,19 @@ enum Exit {
     Interrupted = 130,
 }
 
+/// Left alone, glibc raises this threshold, and each thread that has handled a shard then keeps its buffers for good:
+/// 140 MiB more at a million runs.
+fn return_large_buffers() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "no crate wraps this call")]
+    // SAFETY: it takes two integers, and no other thread exists yet.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
+    }
+}
+
 fn main() -> ExitCode {
+    return_large_buffers();
     let cli = Cli::parse();
     progress::start_logging(cli.verbose);
     let exit = match cli.command {

@@ -28,6 +28,13 @@ fn seed_hash(seed: u64) -> u128 {
     xxh3_128(&seed.to_le_bytes())
 }
 
+impl ConditionId {
+    /// For hash tables: it is a hash already.
+    pub(crate) fn short(self) -> u64 {
+        self.0 as u64
+    }
+}
+
 impl Point {
     pub fn from_id(id: RunId, seed: u64) -> Self {
         Self { condition: ConditionId(id.0 ^ seed_hash(seed)), seed }

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+
 use crate::grid::Grid;
 use crate::program::Program;
 use crate::{ConditionId, Declaration, Demand, Identity, Invalid, Point, Problem, Seeds, Settings, SweepFile, Value};
@@ -37,8 +40,8 @@ pub struct Plan {
     /// The sweep file with the command line applied.
     pub as_run: String,
     grid: Grid,
-    /// Places in `conditions`, sorted by id.
-    by_id: Vec<u32>,
+    /// Places in `conditions`, found by id.
+    by_id: HashTable<u32>,
 }
 
 /// A stored condition that the sweep no longer gives, although it is at a place on the sweep's axes.
@@ -94,16 +97,16 @@ impl Plan {
             ));
         }
         // Sub-grids may overlap, and an axis may not apply to some conditions: each is still run once.
-        conditions.sort_unstable_by_key(|it| (it.id, it.position));
-        conditions.dedup_by_key(|it| it.id);
-        let mut order: Vec<(f32, u32, u32)> =
-            (0..).zip(&conditions).map(|(rank, it)| (it.seconds, it.position, rank)).collect();
-        order.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-        let mut by_id = vec![0; order.len()];
-        for (place, (.., rank)) in (0..).zip(&order) {
-            by_id[*rank as usize] = place;
-        }
-        let conditions = order.iter().map(|(.., rank)| conditions[*rank as usize]).collect();
+        let mut seen = HashTable::with_capacity(conditions.len());
+        let is_first: Vec<bool> = (0..conditions.len()).map(|place| index(&mut seen, &conditions, place)).collect();
+        conditions.retain({
+            let mut is_first = is_first.into_iter();
+            move |_| is_first.next() == Some(true)
+        });
+        conditions.sort_unstable_by(|a, b| b.seconds.total_cmp(&a.seconds).then(a.position.cmp(&b.position)));
+        let mut by_id = seen;
+        by_id.clear();
+        (0..conditions.len()).for_each(|place| _ = index(&mut by_id, &conditions, place));
 
         let mut kept = file.clone();
         let idle = grid.idle_rules();
@@ -131,8 +134,7 @@ impl Plan {
     }
 
     pub fn locate_condition(&self, id: ConditionId) -> Option<usize> {
-        let rank = self.by_id.binary_search_by_key(&id, |&place| self.conditions[place as usize].id).ok()?;
-        Some(self.by_id[rank] as usize)
+        self.by_id.find(id.short(), |&place| self.conditions[place as usize].id == id).map(|&place| place as usize)
     }
 
     pub fn locate(&self, point: Point) -> Option<RunNumber> {
@@ -209,6 +211,19 @@ impl Plan {
         let position = *differences(closest).first()?;
         let parameter = self.declaration.parameters[position].name.clone();
         Some(Stale { parameter, stored: stored[position].clone(), planned: closest[position].clone() })
+    }
+}
+
+/// False if the table has an equal condition already.
+fn index(table: &mut HashTable<u32>, conditions: &[Planned], place: usize) -> bool {
+    let id = |place: &u32| conditions[*place as usize].id;
+    let new = conditions[place].id;
+    match table.entry(new.short(), |it| id(it) == new, |it| id(it).short()) {
+        Entry::Occupied(_) => false,
+        Entry::Vacant(entry) => {
+            entry.insert(place as u32);
+            true
+        }
     }
 }
 

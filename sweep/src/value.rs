@@ -16,7 +16,7 @@ pub enum ValueType {
     Text,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, PartialOrd, Serialize)]
 #[serde(untagged)]
 pub enum Value {
     #[default]

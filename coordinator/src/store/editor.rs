@@ -28,7 +28,7 @@ pub fn take_over(folder: &Folder) -> Result<Lock> {
     Ok(lock)
 }
 
-/// Sets damage aside and publishes the inbox. `declared` gives its columns to a table that has no sound file.
+/// Sets damage aside. `declared` gives its columns to a table that has no sound file.
 pub fn repair(
     folder: &Folder,
     inventory: &Inventory,
@@ -55,11 +55,14 @@ pub fn repair(
     for table in Table::ALL.into_iter().filter(|table| inventory.empty[*table].is_none()) {
         rewrite::write_empty(folder, folder, table, &schemas)?;
     }
-    let mut publisher = Publisher { folder: folder.clone(), schemas, published };
-    for part in inventory.segments.keys() {
-        publisher.publish(*part)?;
-    }
-    Ok(publisher)
+    Ok(Publisher { folder: folder.clone(), schemas, published, backlog: inventory.segments.keys().copied().collect() })
+}
+
+/// Repairs the folder and publishes its inbox. Returns the tables' schemas.
+fn settle(folder: &Folder, inventory: &Inventory, published: Recorded) -> Result<Schemas> {
+    let mut publisher = repair(folder, inventory, published, None)?;
+    publisher.catch_up()?;
+    Ok(publisher.schemas)
 }
 
 /// Moves the results that conflict with the plan to the archive.
@@ -67,15 +70,15 @@ pub fn archive(folder: &Folder, survey: Survey) -> Result<()> {
     let Survey { inventory, published, stored, conflict } = survey;
     let stored = stored.planned.len() as usize + stored.others.len();
     let archive = folder.dated("archive");
-    let publisher = repair(folder, &inventory, published, None);
+    let schemas = settle(folder, &inventory, published);
     let moved = match conflict {
         Some(Conflict::Parameter { runs, .. }) if runs.len() < stored => {
-            rewrite::archive_runs(folder, &publisher?.schemas, &runs, &archive)?;
+            rewrite::archive_runs(folder, &schemas?, &runs, &archive)?;
             runs.len()
         }
         _ => {
             // If the inbox could not be published, it goes along as it is.
-            if publisher.is_err() && folder.inbox().exists() {
+            if schemas.is_err() && folder.inbox().exists() {
                 durable::rename(&folder.inbox(), &archive.inbox())?;
             }
             rewrite::archive_all(folder, &archive)?;
@@ -119,8 +122,8 @@ pub fn forget(
     // A checkpoint that outlived its run would bring the distrusted numbers back.
     checkpoints.archive(runs.union(&restarted), &archive)?;
     if !runs.is_empty() {
-        let publisher = repair(folder, &inventory, Recorded::published(&inventory, None)?, None)?;
-        rewrite::archive_runs(folder, &publisher.schemas, &runs, &archive)?;
+        let schemas = settle(folder, &inventory, Recorded::published(&inventory, None)?)?;
+        rewrite::archive_runs(folder, &schemas, &runs, &archive)?;
     }
     Ok((runs.len() + restarted.len(), archive))
 }

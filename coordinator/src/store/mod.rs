@@ -83,7 +83,9 @@ impl Store {
 
         let declared = schema::declared(&plan.declaration);
         let mut publisher = repair(&folder, &survey.inventory, survey.published, Some(&declared))?;
-        let mut accepted = publisher.schemas.clone();
+        // What the last coordinator left in the inbox is published later, so that the first task does not wait for it.
+        let mut accepted =
+            publisher.schemas_with(&survey.inventory.segments.into_values().flatten().collect::<Vec<_>>())?;
         for table in Table::ALL {
             accepted[table] = schema::widen(&accepted[table], declared[table].fields()).map_err(|it| anyhow!(it))?;
         }
@@ -105,9 +107,10 @@ impl Store {
         Ok((store, survey.stored.planned))
     }
 
-    /// Writes `conditions.parquet` and the exhibits, unless they are current.
+    /// Writes `conditions.parquet` and the exhibits unless they are current, and publishes what was waiting.
     pub fn describe(&self, exhibits: impl FnOnce() -> Result<Exhibits>) -> Result<()> {
-        description::write_tables(&self.folder, &self.plan, exhibits)
+        description::write_tables(&self.folder, &self.plan, exhibits)?;
+        self.publish()
     }
 
     /// Checks a shard and makes it durable. Returns its runs.
@@ -160,6 +163,7 @@ impl Store {
 
     pub fn publish(&self) -> Result<()> {
         let mut publisher = self.publisher.lock().map_err(|_| anyhow!("an earlier publication failed"))?;
-        self.inbox.close_segment().map_or(Ok(()), |part| publisher.publish(part))
+        publisher.backlog.extend(self.inbox.close_segment());
+        publisher.catch_up()
     }
 }

@@ -1,6 +1,6 @@
 //! Turning a segment of the inbox into one part. Doing it again after a crash gives the same part.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -24,6 +24,8 @@ pub struct Publisher {
     /// Those of the published files.
     pub schemas: Schemas,
     pub published: Recorded,
+    /// Closed segments of the inbox, the oldest first.
+    pub backlog: VecDeque<Part>,
 }
 
 impl Publisher {
@@ -52,7 +54,14 @@ impl Publisher {
         Ok(schemas)
     }
 
-    pub fn publish(&mut self, part: Part) -> Result<()> {
+    pub fn catch_up(&mut self) -> Result<()> {
+        while let Some(part) = self.backlog.pop_front() {
+            self.publish(part)?;
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self, part: Part) -> Result<()> {
         let segment = inbox::segment_path(&self.folder, part);
         let shards = durable::entries(&segment)?;
         self.widen_to(self.schemas_with(&shards)?)?;

@@ -161,7 +161,8 @@ impl RunFiles {
     /// A folder that the run left empty goes to `spare`.
     pub fn into_report(self, log: String, spare: &mut Option<OwnedFolder>) -> Report {
         let mut folder = None;
-        *(if self.is_empty() { spare } else { &mut folder }) = Some(self.folder);
+        let keeper = if self.is_empty() { spare } else { &mut folder };
+        *keeper = Some(self.folder);
         Report { folder, log, ..self.metrics.into_report() }
     }
 }

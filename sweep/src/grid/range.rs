@@ -131,6 +131,11 @@ fn round(number: f64, scale: f64, digits: i32) -> f64 {
     if number == 0.0 || scale == 0.0 {
         return number + 0.0;
     }
+    // Both operands are exact here, so the quotient is the double nearest the decimal, and it is much quicker than text.
+    if let Ok(decimals @ 0..=22) = u32::try_from(digits - 1 - magnitude(scale)) {
+        let power = 10u128.pow(decimals) as f64;
+        return (number * power).round() / power + 0.0;
+    }
     match usize::try_from(digits - 1 - (magnitude(scale) - magnitude(number))) {
         Ok(decimals) => format!("{number:.decimals$e}").parse().unwrap_or(number),
         Err(_) => 0.0,

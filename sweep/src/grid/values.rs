@@ -1,6 +1,7 @@
 //! From what the file says about a parameter to its accepted values.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use toml::Spanned;
@@ -107,8 +108,14 @@ impl Reader<'_> {
 
 /// The first two places at which columns of one length all have the same values.
 pub fn first_repeat(columns: &[Column]) -> Option<(usize, usize)> {
-    let length = columns.first()?.values.len();
-    let mut seen = HashMap::with_capacity(length);
-    let row = |place: usize| columns.iter().map(|column| column.values[place].quoted() + ",").collect::<String>();
-    (0..length).find_map(|place| Some((seen.insert(row(place), place)?, place)))
+    let row = |place: usize| columns.iter().map(move |column| &column.values[place]);
+    let order = |a: &usize, b: &usize| row(*a).partial_cmp(row(*b)).unwrap_or(Ordering::Equal);
+    // Sorting needs no copy of the values, and a range is in order already.
+    let mut places: Vec<usize> = (0..columns.first()?.values.len()).collect();
+    places.sort_by(order);
+    places
+        .windows(2)
+        .filter(|pair| order(&pair[0], &pair[1]).is_eq())
+        .map(|pair| (pair[0], pair[1]))
+        .min_by_key(|it| it.1)
 }
