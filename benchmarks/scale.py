@@ -119,7 +119,7 @@ def resume() -> None:
             began = time.time()
             finish(start(folder, text, "--slots", "2"))
             times = f"select epoch(run_started) as began from '{folder}/out/runs/*.parquet'"
-            (result,) = duckdb.sql(f"select count(*), min(began) from ({times}) where began > {began}").fetchall()
+            (result,) = duckdb.execute(f"select count(*), min(began) from ({times}) where began > {began}").fetchall()
             row(kind, 1_000_000 - result[0], result[1] - began if result[0] else "it had finished: run this again")
 
 

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import textwrap
+import tomllib
 
 import jsonschema
 import pandas
@@ -13,7 +14,6 @@ import polars
 import psutil
 import pyarrow.parquet
 import pytest
-import tomllib
 from harness import ROOT, digest, ends, files, until
 
 PRELUDE = """\
@@ -436,7 +436,9 @@ def test_the_published_schema_is_current_and_accepts_every_sweep_here(syrinx):
         jsonschema.validate({"experiment": "song", "sedes": 3}, schema)
 
 
-@pytest.mark.parametrize("way", ["created late", "a.out", "outside", "module", "package", "shell line", "left the grid"])
+@pytest.mark.parametrize(
+    "way", ["created late", "a.out", "outside", "module", "package", "shell line", "left the grid"]
+)
 def test_an_edit_is_noticed_however_the_program_is_named(syrinx, way):
     script, command, rest = {
         "created late": ("late.sh", ["sh", "late.sh"], ""),
