@@ -1,5 +1,6 @@
 //! The experiments, each behind [`Experiment`], and the engines that need no libtorch.
 
+pub mod alien;
 pub mod command;
 mod experiment;
 mod maths;
@@ -7,6 +8,7 @@ pub mod random;
 mod scratch;
 pub mod song;
 pub mod tensors;
+pub mod torch;
 
 pub use experiment::{
     Blob, Curve, Engine, Experiment, Host, Inputs, Outcome, Report, Setup, Signal, Trainer, new_blob,
@@ -14,6 +16,6 @@ pub use experiment::{
 pub use fearless_simd::Level;
 pub use scratch::{OwnedFolder, private_folder};
 
-pub const EXPERIMENTS: &[&dyn Experiment] = &[&song::Song, &command::Command];
+pub const EXPERIMENTS: &[&dyn Experiment] = &[&song::Song, &alien::Alien, &command::Command];
 
-pub const ENGINES: &[Engine] = &[song::native::ENGINE, command::ENGINE];
+pub const ENGINES: &[Engine] = &[song::native::ENGINE, torch::ALIEN, command::ENGINE];

@@ -18,6 +18,8 @@ const STARTERS: &[(&str, &[(&str, &str)])] = &[
         ],
     ),
     ("song", &[("song.toml", include_str!("../../sweeps/song.toml"))]),
+    ("alien", &[("alien.toml", include_str!("../../sweeps/alien.toml"))]),
+    ("alien-small", &[("alien-small.toml", include_str!("../../sweeps/alien-small.toml"))]),
 ];
 
 pub fn run(arguments: &cli::Init) -> Result<Exit> {
