@@ -59,6 +59,26 @@ pub enum Format {
     Json,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Device {
+    /// A GPU if one is granted and libtorch has CUDA, or else the CPU
+    #[default]
+    Auto,
+    Cpu,
+    /// A GPU, or else an error
+    Cuda,
+}
+
+impl From<Device> for syrinx_worker::Device {
+    fn from(device: Device) -> Self {
+        match device {
+            Device::Auto => Self::Auto,
+            Device::Cpu => Self::Cpu,
+            Device::Cuda => Self::Cuda,
+        }
+    }
+}
+
 #[derive(Args)]
 pub struct Sweep {
     /// The sweep file
@@ -91,6 +111,9 @@ pub struct Run {
     /// Cores to train on here; 0 only coordinates [default: all that this process may use]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=MOST_SLOTS))]
     pub slots: Option<u32>,
+    /// What to train on here
+    #[arg(long, value_enum, default_value_t)]
+    pub device: Device,
     /// Move results that conflict with this sweep to DIR/archive instead of refusing
     #[arg(long)]
     pub archive: bool,
@@ -133,6 +156,9 @@ pub struct Worker {
     /// Cores to train on [default: all that this process may use]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MOST_SLOTS))]
     pub slots: Option<u32>,
+    /// What to train on here
+    #[arg(long, value_enum, default_value_t)]
+    pub device: Device,
     /// How long to wait for an absent coordinator
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
     pub patience: Duration,

@@ -17,6 +17,11 @@ pub trait Experiment: Send + Sync {
     /// Checks what no single parameter's range can. It is called for every condition of a grid, so keep it quick.
     fn assess(&self, condition: &[Value]) -> Result<Demand, Invalid>;
 
+    /// Checks the files that a condition names, before any run starts.
+    fn check_files(&self, _condition: &[Value], _inputs: &mut dyn Inputs) -> io::Result<()> {
+        Ok(())
+    }
+
     fn exhibits(&self, _condition: &[Value], _inputs: &mut dyn Inputs) -> io::Result<Vec<Exhibit>> {
         Ok(Vec::new())
     }
@@ -32,6 +37,11 @@ pub struct Engine {
 }
 
 impl Engine {
+    /// Whether this machine has what it needs, as far as can be told without starting it.
+    pub fn is_installed(&self) -> bool {
+        self.name != crate::torch::NAME || crate::torch::executable().is_ok()
+    }
+
     pub fn serves(&self, experiment: &str, name: &str) -> bool {
         self.name == name && self.experiment.declaration().name == experiment
     }
@@ -43,7 +53,7 @@ pub struct Setup {
     /// The sweep file's `keep_weights`; `None` leaves it to the experiment.
     pub keep_weights: Option<bool>,
     pub cores: u32,
-    /// The slot's entries for `CUDA_VISIBLE_DEVICES`; `None` if the sweep does not say how many GPUs a run needs.
+    /// The slot's entries for `CUDA_VISIBLE_DEVICES`; `None` if neither the sweep nor `--device` says what to use.
     pub gpus: Option<Vec<String>>,
     /// The user's program, with the declaration that the sweep file gave it.
     pub program: Option<(Program, Declaration)>,

@@ -9,10 +9,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use syrinx_experiments::{Blob, ENGINES, Host, Inputs, Outcome, Setup, Signal};
 use syrinx_sweep::format::Table;
 use syrinx_sweep::{Metric, Problem, schema};
-use syrinx_worker::{Capacity, granted_gpus};
 
 use crate::exhibits::LocalInputs;
-use crate::load::load;
+use crate::load::Loaded;
 use crate::print::{self, note};
 use crate::{Exit, cli};
 
@@ -40,8 +39,7 @@ impl Host for Foreground<'_> {
 }
 
 pub fn run(arguments: &cli::Run) -> Result<Exit> {
-    let plan = load(&arguments.sweep)?.plan;
-    let capacity = Capacity::new(cli::cores(arguments.slots), &plan.settings, granted_gpus);
+    let (Loaded { plan, .. }, capacity) = super::run::preflight::prepare(arguments)?;
     let mut capacity = capacity.map_err(|reason| Problem::new("this machine cannot run the sweep", reason))?;
     let condition = plan.in_file_order()[0];
     let (values, seed, name) =

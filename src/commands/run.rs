@@ -1,5 +1,7 @@
 //! `syrinx run`: a coordinator, and a worker beside it on a private socket.
 
+pub(super) mod preflight;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,24 +14,27 @@ use syrinx_experiments::command::Workspace;
 use syrinx_sweep::format::Table;
 use syrinx_sweep::program::Program;
 use syrinx_sweep::{MetricKind, Problem, ValueType, counted};
-use syrinx_worker::{Capacity, Link, Order, granted_gpus};
+use syrinx_worker::{Link, Order};
 use tokio::sync::{Notify, mpsc};
 
-use crate::load::{Loaded, load};
+use crate::load::Loaded;
 use crate::print::{self, note, shell};
 use crate::progress::Progress;
 use crate::{Exit, cli, exhibits, signals};
 
 pub fn run(arguments: cli::Run) -> Result<Exit> {
     let started = Instant::now();
-    let loaded = load(&arguments.sweep)?;
+    let (loaded, fit) = preflight::prepare(&arguments)?;
     let Loaded { plan, experiment, folder } = &loaded;
     let cores = cli::cores(arguments.slots);
-    let fit = Capacity::new(cores, &plan.settings, granted_gpus);
-    if let (Err(reason), None) = (&fit, &arguments.listen) {
+    let must_fit = arguments.listen.is_none() || (cores > 0 && arguments.device == cli::Device::Cuda);
+    if let (Err(reason), true) = (&fit, must_fit) {
         let reason = if cores == 0 { "`--slots 0` trains nothing here" } else { reason };
         let help = "or let other machines work, with `--listen ADDR --join-file FILE`";
         return Err(Problem::new(format!("this machine cannot run the sweep: {reason}"), help).into());
+    }
+    if let (Err(reason), 1..) = (&fit, cores) {
+        tracing::warn!("this machine only coordinates: {reason}");
     }
 
     let runtime = signals::runtime()?;
@@ -61,9 +66,10 @@ pub fn run(arguments: cli::Run) -> Result<Exit> {
     let ending = runtime.block_on(async {
         let coordinator = Coordinator::start(plan.clone(), store, done, arguments.lease, listener)?;
         let link = Link::Private(Arc::new(coordinator.connector()));
-        let options = syrinx_worker::Options { link, engines: ENGINES, cores, patience: Duration::MAX };
+        let device = arguments.device.into();
+        let options = syrinx_worker::Options { link, engines: ENGINES, cores, device, patience: Duration::MAX };
         let mut worker = tokio::task::JoinSet::new();
-        if cores > 0 && new > 0 {
+        if fit.is_ok() && new > 0 {
             worker.spawn(syrinx_worker::work(options, worker_orders));
         }
         let edited = edit_of(plan.program.clone());

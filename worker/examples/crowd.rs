@@ -38,7 +38,13 @@ async fn main() -> Result<()> {
     RUN_TIME.get_or_init(|| run_time);
     let mut workers = tokio::task::JoinSet::new();
     for _ in 0..count {
-        let options = Options { link: link.clone(), engines: ENGINES, cores: 1, patience: Duration::from_secs(60) };
+        let options = Options {
+            link: link.clone(),
+            engines: ENGINES,
+            cores: 1,
+            device: Default::default(),
+            patience: Duration::from_secs(60),
+        };
         workers.spawn(async move {
             let (_open, orders) = tokio::sync::mpsc::unbounded_channel();
             work(options, orders).await

@@ -10,7 +10,7 @@ mod slot;
 
 use std::time::Duration;
 
-pub use capacity::{Capacity, granted_gpus};
+pub use capacity::{Capacity, Device, NO_GPU, granted_gpus};
 pub use link::Link;
 pub use session::work;
 use syrinx_experiments::Engine;
@@ -20,6 +20,7 @@ pub struct Options {
     pub engines: &'static [Engine],
     /// The cores that it may use. A run takes one, unless the sweep says more.
     pub cores: u32,
+    pub device: Device,
     /// How long the coordinator may stay away.
     pub patience: Duration,
 }

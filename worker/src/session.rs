@@ -125,7 +125,7 @@ impl Worker {
         Hello {
             protocol: PROTOCOL,
             name: self.name.clone(),
-            engines: self.options.engines.iter().map(engine).collect(),
+            engines: self.options.engines.iter().filter(|it| it.is_installed()).map(engine).collect(),
             held: held.map(|(lease, (_, runs))| Held { lease: *lease, runs: runs.clone() }).collect(),
             code: self.sweep.as_ref().map_or("", |sweep| sweep.code()).to_owned(),
         }
@@ -214,7 +214,7 @@ impl Worker {
                 })
             }
         };
-        self.capacity = Capacity::new(self.options.cores, &sweep.settings, granted_gpus);
+        self.capacity = Capacity::new(self.options.cores, self.options.device, &sweep.settings, granted_gpus);
         if matches!(self.options.link, crate::Link::JoinFile(_)) {
             match &self.capacity {
                 Ok(capacity) => {

@@ -56,6 +56,10 @@ impl Experiment for Alien {
         Ok(Demand { engine: crate::torch::NAME, seconds: parameters.guessed_seconds(), together: 1 })
     }
 
+    fn check_files(&self, condition: &[Value], inputs: &mut dyn Inputs) -> io::Result<()> {
+        Stimuli::new(&Parameters::from_values(condition), inputs).map(drop)
+    }
+
     fn exhibits(&self, condition: &[Value], inputs: &mut dyn Inputs) -> io::Result<Vec<Exhibit>> {
         let parameters = Parameters::from_values(condition);
         Ok(exhibits::describe(&parameters, &Stimuli::new(&parameters, inputs)?))

@@ -1,0 +1,69 @@
+//! What is checked and settled before anything is written: the input files, the engines and the device.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use syrinx_experiments::{ENGINES, Setup, torch};
+use syrinx_sweep::{Kind, Plan, Problem};
+use syrinx_worker::{Capacity, granted_gpus};
+
+use crate::cli::{self, Device};
+use crate::exhibits::LocalInputs;
+use crate::load::{Loaded, load};
+
+/// Processes take turns on a GPU, so a few with many seeds each do better than many with few.
+const GPU_SHARE: f64 = 0.5;
+
+/// A GPU is best at this many times as many seeds at once as a core.
+const GPU_COHORT_FACTOR: u32 = 16;
+
+/// The sweep, and what this machine can do for it, or why it can do nothing.
+pub fn prepare(arguments: &cli::Run) -> anyhow::Result<(Loaded, Result<Capacity, String>)> {
+    let mut loaded = load(&arguments.sweep)?;
+    check_files(&loaded)?;
+    let plan = Arc::get_mut(&mut loaded.plan).expect("nothing else has the plan yet");
+    let torch_lane = plan.engines.iter().position(|name| *name == torch::NAME);
+    if arguments.device == Device::Cuda && torch_lane.is_none() && plan.program.is_none() {
+        let message = format!("`--device cuda` was asked for, but the engine `{}` uses only the CPU", plan.engines[0]);
+        return Err(Problem::new(message, "add `--set engine=torch`, or leave `--device` out").into());
+    }
+    let fit = fit(plan, arguments);
+    if plan.settings.gpus.is_some_and(|share| share > 0.0) {
+        let on_torch = plan.conditions.iter_mut().filter(|it| Some(it.engine.into()) == torch_lane);
+        on_torch.for_each(|condition| condition.together *= GPU_COHORT_FACTOR);
+    }
+    Ok((loaded, fit))
+}
+
+fn check_files(Loaded { plan, experiment, .. }: &Loaded) -> Result<(), Problem> {
+    let is_file = || plan.declaration.parameters.iter().map(|parameter| parameter.kind == Kind::File);
+    let mut seen = HashSet::new();
+    for values in (0..plan.conditions.len()).take_while(|_| !plan.files().is_empty()).map(|it| plan.values(it)) {
+        let files: Vec<_> = values.iter().zip(is_file()).filter(|it| it.1).map(|it| it.0.to_string()).collect();
+        if seen.insert(files) {
+            let help = format!("docs/{}.md describes the file", plan.declaration.name);
+            experiment.check_files(&values, &mut LocalInputs(plan)).map_err(|it| Problem::new(it.to_string(), help))?;
+        }
+    }
+    Ok(())
+}
+
+/// A sweep that needs libtorch starts it once here, to learn at once whether it works, and on what.
+fn fit(plan: &mut Plan, arguments: &cli::Run) -> Result<Capacity, String> {
+    let capacity =
+        |plan: &Plan| Capacity::new(cli::cores(arguments.slots), arguments.device.into(), &plan.settings, granted_gpus);
+    let (first, name) = (capacity(plan)?, &plan.declaration.name);
+    let engine = ENGINES.iter().find(|it| plan.engines.contains(&torch::NAME) && it.serves(name, torch::NAME));
+    let Some(engine) = engine else { return Ok(first) };
+    let setup = Setup::new(&plan.declaration, &plan.settings, None, first.slots[0].clone());
+    let trainer = (engine.start)(&setup).map_err(|reason| format!("it needs the engine `torch`, but {reason}"))?;
+    if plan.settings.gpus.is_some() || arguments.device == Device::Cpu || granted_gpus().is_empty() {
+        return Ok(first);
+    }
+    if trainer.device() == "cpu" {
+        tracing::info!("training on the CPU although there is a GPU; `--device cuda` says why");
+    } else if plan.engines == [torch::NAME] && arguments.listen.is_none() {
+        plan.settings.gpus = Some(GPU_SHARE);
+    }
+    capacity(plan)
+}
