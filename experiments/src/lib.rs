@@ -18,4 +18,4 @@ pub use scratch::{OwnedFolder, private_folder};
 
 pub const EXPERIMENTS: &[&dyn Experiment] = &[&song::Song, &alien::Alien, &command::Command];
 
-pub const ENGINES: &[Engine] = &[song::native::ENGINE, torch::ALIEN, command::ENGINE];
+pub const ENGINES: &[Engine] = &[song::native::ENGINE, torch::SONG, torch::ALIEN, command::ENGINE];

@@ -49,6 +49,7 @@ impl Experiment for Song {
         parameters.check()?;
         Ok(match parameters.engine {
             EngineName::Native => native::demand(&parameters),
+            EngineName::Torch => torch_demand(&parameters),
         })
     }
 
@@ -65,4 +66,13 @@ impl Experiment for Song {
             rows: environment::first_tutor(&parameters).row_major().enumerate().map(row).collect(),
         }])
     }
+}
+
+/// Up to 64 seeds at once, and fewer if their networks would leave the cache or their curves fill the memory.
+fn torch_demand(parameters: &Parameters) -> Demand {
+    let Parameters { notes, hidden, epochs, episodes, .. } = *parameters;
+    let numbers = parameters.weights() as usize + 2 * notes * hidden;
+    let together = (1_000_000 / numbers).min(2_000_000 / episodes).clamp(1, 64);
+    let episode = epochs as f64 * (numbers as f64 * 4e-9 + 2e-4 / together as f64);
+    Demand { engine: EngineName::Torch.name(), seconds: episodes as f64 * episode, together: together as u32 }
 }

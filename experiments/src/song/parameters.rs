@@ -11,6 +11,7 @@ choices! {
 choices! {
     pub enum EngineName {
         Native = "native",
+        Torch = "torch",
     }
 }
 

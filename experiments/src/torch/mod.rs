@@ -14,10 +14,12 @@ use syrinx_sweep::Value;
 pub use wire::{Placement, Start};
 
 use crate::alien::Alien;
+use crate::song::Song;
 use crate::{Engine, Experiment};
 
 pub const NAME: &str = "torch";
 
+pub const SONG: Engine = Engine { experiment: &Song, name: NAME, start: |setup| proxy::start(&Song, setup) };
 pub const ALIEN: Engine = Engine { experiment: &Alien, name: NAME, start: |setup| proxy::start(&Alien, setup) };
 
 /// The error says how to get it.
