@@ -55,7 +55,12 @@ def song(arguments: argparse.Namespace) -> None:
     peer = theirs(arguments, lambda episodes: len(song_torch.train(8, 8, episodes, 0)), 450)
     for seeds in [1, 64] if arguments.device == "cpu" else [1, 64, 1024]:
         episodes = arguments.scale * (3000 if seeds == 1 else 1000)
-        show(f"song, {seeds} seeds", "episode", ours(arguments, "song", seeds, "episodes", engine="torch", episodes=episodes), peer)
+        show(
+            f"song, {seeds} seeds",
+            "episode",
+            ours(arguments, "song", seeds, "episodes", engine="torch", episodes=episodes),
+            peer,
+        )
 
 
 def alien(arguments: argparse.Namespace) -> None:
@@ -72,12 +77,18 @@ def alien(arguments: argparse.Namespace) -> None:
     ]:
 
         def updates(episodes: int, train: Callable = train) -> int:
-            return train(sounds, argparse.Namespace(episodes=episodes, epsilon_decay=decay, shots="many", verbose=False))[1]
+            return train(
+                sounds, argparse.Namespace(episodes=episodes, epsilon_decay=decay, shots="many", verbose=False)
+            )[1]
 
         peer = theirs(arguments, updates, peer_episodes)
-        settings = {"model": model, "episodes": arguments.scale * episodes} | ({"epsilon_decay": decay} if model == "dqn" else {})
+        settings = {"model": model, "episodes": arguments.scale * episodes} | (
+            {"epsilon_decay": decay} if model == "dqn" else {}
+        )
         for seeds in [1] if arguments.device == "cpu" else [1, 10]:
-            show(f"alien, {model}, {seeds} seeds", "update", ours(arguments, "alien", seeds, "updates", **settings), peer)
+            show(
+                f"alien, {model}, {seeds} seeds", "update", ours(arguments, "alien", seeds, "updates", **settings), peer
+            )
 
 
 def main() -> None:

@@ -48,12 +48,21 @@ def test_both_models_learn_and_the_ready_sweep_reports(syrinx):
     quick = '[[override]]\nwhen = { model = "dqn" }\nset = { episodes = 1, repeats = 1 }\n\n[analysis]'
     syrinx.write(sweep.replace("episodes = 1000", "episodes = 100").replace("\n[analysis]", "\n" + quick))
     output = syrinx("run", "sweep.toml", "--seeds", 2, *CPU).out()
-    supervised = "select min(offset_trained), min(onset_trained), min(updates), count(shots), min(run_device) from {runs}"
+    supervised = (
+        "select min(offset_trained), min(onset_trained), min(updates), count(shots), min(run_device) from {runs}"
+    )
     assert syrinx.query(supervised + " where model = 'supervised'") == [(1, 1, 400, 0, "cpu")]
-    assert syrinx.query("select count(*), count(reward), count(accuracy), count(loss) from {curves}") == [(404, 4, 404, 404)]
+    assert syrinx.query("select count(*), count(reward), count(accuracy), count(loss) from {curves}") == [
+        (404, 4, 404, 404)
+    ]
     assert "human.csv" in output
 
-    cells = [(condition, f"{kind}_{role}") for condition in ["experimental", "control"] for kind in ["offset", "onset"] for role in ["trained", "novel"]]
+    cells = [
+        (condition, f"{kind}_{role}")
+        for condition in ["experimental", "control"]
+        for kind in ["offset", "onset"]
+        for role in ["trained", "novel"]
+    ]
     (syrinx.out / "human.csv").write_text("condition,metric,accuracy\n" + "".join(f"{a},{b},0.75\n" for a, b in cells))
     rows = syrinx.json("report", syrinx.out, program="syrinx-analysis")
     fits = {(row["model"], row["condition"], row["metric"]): row["fit"] for row in rows if row["section"] == "fit"}
@@ -76,7 +85,7 @@ def test_dqn_learns_the_game(syrinx):
         channels_2 = 4
         stride = 3
         memory = 2000
-        learning_rate = 0.5
+        learning_rate = 0.2
     """)
     syrinx.run(*CPU)
     # A player who does not listen hits about a quarter.
@@ -151,7 +160,10 @@ def test_a_table_of_our_own_tracks_gives_the_same_numbers_on_a_remote_worker(syr
         ("onset high", 2450, 0.5, 0),
     ]:
         for token, steady in enumerate(range(950, 3000, 200)):
-            lines += [f"{name};{token};150;600;{steady}", f"{name};{token};{far};300;{steady + reach * (locus - steady)}"]
+            lines += [
+                f"{name};{token};150;600;{steady}",
+                f"{name};{token};{far};300;{steady + reach * (locus - steady)}",
+            ]
     table = syrinx.write("\n".join(lines), "tracks.csv")
     alien(syrinx, params='episodes = 2\ncondition = "control"')
     syrinx.run("--out", "ours", *CPU)
