@@ -136,7 +136,11 @@ bench)
     cd "$root"
     name=${1:?name a benchmark: $(cd benchmarks && ls ./*.py)}
     shift
-    python_with benchmarks benchmarks/requirements.txt
+    if [ -f "benchmarks/$name.txt" ]; then
+        python_with "$name" "benchmarks/$name.txt"
+    else
+        python_with benchmarks benchmarks/requirements.txt
+    fi
     build --bins --examples
     python "benchmarks/$name.py" "$@"
     ;;

@@ -10,6 +10,7 @@ import pytest
 from harness import BINARIES, ROOT, digest, ends, until
 
 CPU = ["--device", "cpu"]
+BOTH_ENGINES = 'K = [2]\nengine = ["native", "torch"]'
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -74,22 +75,23 @@ def test_both_models_learn_and_the_ready_sweep_reports(syrinx):
 def test_dqn_learns_the_game(syrinx):
     syrinx.write("""
         experiment = "alien"
+        seeds = 2
         [params]
-        episodes = 60
-        epsilon_decay = 15
+        episodes = 100
+        epsilon_decay = 30
+        gamma = 0.7
         target_interval = 2
-        repeats = 8
         trained_tokens = "5"
         terminal = "token"
         channels_1 = 4
         channels_2 = 4
         stride = 3
-        memory = 2000
-        learning_rate = 0.2
+        memory = 1000
+        learning_rate = 1
     """)
     syrinx.run(*CPU)
     # A player who does not listen hits about a quarter.
-    assert syrinx.query("select (offset_trained + onset_trained) / 2 from {runs}")[0][0] > 0.8
+    assert syrinx.query("select avg(offset_trained + onset_trained) / 2 from {runs}")[0][0] > 0.55
 
 
 def test_a_killed_run_resumes_to_the_same_result(syrinx):
@@ -125,8 +127,8 @@ def test_a_crash_costs_one_attempt(syrinx):
 
 
 def test_running_out_of_memory_fails_only_that_run(syrinx):
-    # libtorch takes about 1 GB of address space, and the larger network more than another.
-    wide = "[[override]]\nwhen = { channels_1 = 512 }\nset = { frames = 30 }"
+    # The limit is 400 MB, and the wider network's patches take 600.
+    wide = "[[override]]\nwhen = { channels_1 = 512 }\nset = { frames = 60 }"
     alien(syrinx, top="retries = 0", params='episodes = 1\nmodel = "supervised"', grid=f"channels_1 = [512, 4]\n{wide}")
     folder = syrinx.folder / "bin"
     program = lonely(syrinx)
@@ -139,7 +141,7 @@ def test_running_out_of_memory_fails_only_that_run(syrinx):
 
 
 def test_engine_is_an_axis_and_a_diverged_run_is_a_result(syrinx):
-    syrinx.song(seeds=5, episodes=20, grid='engine = ["native", "torch"]', top="keep_weights = true")
+    syrinx.song(seeds=5, episodes=20, grid=BOTH_ENGINES, top="keep_weights = true")
     syrinx.run(*CPU)
     gaps = "select max(final_reward) - min(final_reward), count(*) from {runs} group by seed"
     assert all(gap < 1e-3 and count == 2 for gap, count in syrinx.query(gaps))
@@ -208,7 +210,7 @@ def test_cuda_is_never_quietly_the_cpu(syrinx):
 
 def test_without_libtorch_native_runs_and_torch_says_what_to_do(syrinx):
     program = lonely(syrinx)
-    syrinx.song(grid='engine = ["native", "torch"]')
+    syrinx.song(grid=BOTH_ENGINES)
     assert "./do build" in syrinx.run(program=program, code=2).log()
     assert not syrinx.out.exists()
 

@@ -10,9 +10,10 @@ use toml::de::{DeTable, DeValue};
 use crate::commands::{self, Anova, Compare, Precision, Scope, Summary, Survival};
 use crate::data::Filters;
 use crate::error::{Error, suggest};
-use crate::report::{Bars, Curves, Heatmap, Published};
+use crate::report::{Bars, Curves, Fit, Heatmap, Lines, Published, fit};
 
-const KINDS: [&str; 8] = ["heatmap", "curves", "bars", "summary", "compare", "anova", "survival", "published"];
+const KINDS: [&str; 10] =
+    ["heatmap", "lines", "curves", "bars", "summary", "compare", "anova", "survival", "fit", "published"];
 const REFERENCE: &str = "docs/analysis.md lists the keys of `[analysis]`";
 /// Names of the report's own tables.
 pub const RESERVED_NAMES: [&str; 2] = ["conditions", "published"];
@@ -57,12 +58,14 @@ impl PlanError {
 #[derive(Clone, Debug)]
 pub enum Request {
     Heatmap(Heatmap),
+    Lines(Lines),
     Curves(Curves),
     Bars(Bars),
     Summary(Summary),
     Compare(Compare),
     Anova(Anova),
     Survival(Survival),
+    Fit(Fit),
 }
 
 /// One figure or table of the report.
@@ -185,17 +188,19 @@ impl Section {
         let title = entry.take("title")?;
         let mut scope = Scope { filters: entry.take::<Filters>("where")?.unwrap_or_default(), pool: false };
         let mut precision = Precision::default();
-        if kind != "heatmap" {
+        if !["heatmap", "lines"].contains(&kind) {
             scope.pool = entry.take("pool")?.unwrap_or_default();
         }
-        if !["heatmap", "anova"].contains(&kind) {
+        if !["heatmap", "lines", "anova", "fit"].contains(&kind) {
             precision.level = entry.take("level")?;
         }
-        if !["heatmap", "anova", "survival"].contains(&kind) {
+        if !["heatmap", "lines", "anova", "survival", "fit"].contains(&kind) {
             (precision.resamples, precision.seed) = (entry.take("resamples")?, entry.take("seed")?);
         }
         let request = match kind {
             "heatmap" => Request::Heatmap(entry.rest()?),
+            "lines" => Request::Lines(entry.rest()?),
+            "fit" => Request::Fit(entry.rest()?),
             "curves" => Request::Curves(entry.rest()?),
             "bars" => Request::Bars(entry.rest()?),
             "summary" => Request::Summary(entry.rest()?),
@@ -219,7 +224,7 @@ impl Section {
 impl Request {
     fn check(&self) -> Result<(), Error> {
         match self {
-            Request::Heatmap(_) => Ok(()),
+            Request::Heatmap(_) | Request::Lines(_) | Request::Fit(_) => Ok(()),
             Request::Curves(curves) => curves.summary().check(),
             Request::Bars(bars) => bars.check(),
             Request::Summary(summary) => summary.check(),
@@ -232,12 +237,13 @@ impl Request {
     /// The columns that it groups runs by.
     pub fn keys(&self) -> Vec<String> {
         match self {
-            Request::Heatmap(_) => Vec::new(),
+            Request::Heatmap(_) | Request::Lines(_) => Vec::new(),
             Request::Summary(summary) => summary.by.clone(),
             Request::Compare(compare) => [&compare.within, compare.by.as_slice()].concat(),
             Request::Curves(Curves { within, by, .. })
             | Request::Bars(Bars { within, by, .. })
             | Request::Anova(Anova { within, by, .. })
+            | Request::Fit(Fit { within, by, .. })
             | Request::Survival(Survival { within, by, .. }) => [within.as_slice(), by].concat(),
         }
     }
@@ -246,7 +252,8 @@ impl Request {
     pub fn measured(&self) -> Vec<String> {
         let one = std::slice::from_ref;
         match self {
-            Request::Heatmap(_) => Vec::new(),
+            Request::Heatmap(_) | Request::Lines(_) => Vec::new(),
+            Request::Fit(it) => it.metric.clone(),
             Request::Curves(it) => [one(&it.metric), it.reference.as_slice(), it.crossing.as_slice()].concat(),
             Request::Bars(it) => [&it.metric, it.reference.as_slice()].concat(),
             Request::Summary(Summary { metric, .. }) | Request::Anova(Anova { metric, .. }) => vec![metric.clone()],
@@ -258,12 +265,13 @@ impl Request {
     /// Makes it treat each combination of `names` separately.
     pub fn split_by(&mut self, names: Vec<String>) {
         match self {
-            Request::Heatmap(_) => {}
+            Request::Heatmap(_) | Request::Lines(_) => {}
             Request::Summary(Summary { by: within, .. })
             | Request::Curves(Curves { within, .. })
             | Request::Bars(Bars { within, .. })
             | Request::Compare(Compare { within, .. })
             | Request::Anova(Anova { within, .. })
+            | Request::Fit(Fit { within, .. })
             | Request::Survival(Survival { within, .. }) => drop(within.splice(0..0, names)),
         }
     }
@@ -271,7 +279,8 @@ impl Request {
     /// The keys of its table, if it has one.
     fn output_columns(&self) -> Vec<&'static str> {
         let columns: &[_] = match self {
-            Request::Heatmap(_) | Request::Curves(_) | Request::Bars(_) => &[],
+            Request::Heatmap(_) | Request::Lines(_) | Request::Curves(_) | Request::Bars(_) => &[],
+            Request::Fit(_) => &fit::COLUMNS,
             Request::Summary(_) => &commands::summary::COLUMNS,
             Request::Compare(_) => &commands::compare::COLUMNS,
             Request::Anova(_) => &commands::anova::COLUMNS,

@@ -19,6 +19,8 @@ const MOST_METRICS_SHOWN: usize = 6;
 pub struct Overview<'a> {
     data: &'a Dataset,
     parameters: Vec<&'a Factor>,
+    /// Without those that have one value wherever they apply, and so only repeat another's column.
+    telling: Vec<&'a Factor>,
     pub conditions: Vec<&'a [Row]>,
     times: Vec<&'a Heading>,
     metrics: Vec<&'a Heading>,
@@ -27,9 +29,17 @@ pub struct Overview<'a> {
 impl<'a> Overview<'a> {
     pub fn of(data: &'a Dataset) -> Result<Self> {
         let headings = || data.frame.headings.iter();
+        let parameters = data.parameters()?;
+        let (mut telling, may_repeat) = (parameters.clone(), |it: &Factor| it.has_null() && it.levels.len() == 2);
+        if parameters.iter().any(|it| may_repeat(it)) {
+            let examples: Vec<Row> = data.conditions.iter().map(|rows| rows[0]).collect();
+            let axes = Dataset::axes(&examples, &[], &parameters);
+            telling.retain(|it| !may_repeat(it) || axes.iter().any(|axis| axis.name == it.name));
+        }
         Ok(Self {
             data,
-            parameters: data.parameters()?,
+            parameters,
+            telling,
             conditions: data.conditions.iter().collect(),
             times: headings().filter(|heading| matches!(heading.role, Some(Role::Time { .. }))).collect(),
             metrics: headings().filter(|heading| heading.is_numeric_metric()).collect(),
@@ -50,14 +60,6 @@ impl<'a> Overview<'a> {
         (finished, finished as u64 + absent.failed + absent.pending)
     }
 
-    fn keys(&self, rows: &[Row]) -> Vec<Value> {
-        self.parameters.iter().map(|parameter| parameter.value(rows[0]).clone()).collect()
-    }
-
-    fn names(&self) -> Vec<&str> {
-        self.parameters.iter().map(|parameter| parameter.name.as_str()).collect()
-    }
-
     /// Every condition and metric, as plain numbers.
     pub fn in_full(&self) -> Result<Table> {
         let measures = self.times.iter().chain(&self.metrics).map(|heading| Measure::of(self.data, &heading.name));
@@ -68,9 +70,9 @@ impl<'a> Overview<'a> {
                 if measure.is_time() { ["reached", "mean_if_reached", "sd_if_reached"] } else { ["n", "mean", "sd"] };
             own.extend(parts.map(|part| (format!("{}_{part}", measure.name()), Style::Number)));
         }
-        let mut table = Table::new(&self.names(), &own);
+        let mut table = Table::new(&names(&self.parameters), &own);
         for rows in &self.conditions {
-            let ((finished, planned), mut row) = (self.sizes(rows), self.keys(rows));
+            let ((finished, planned), mut row) = (self.sizes(rows), keys(&self.parameters, rows));
             row.extend([whole(finished), whole(planned), whole(self.data.absent(rows).failed)]);
             for Sample { values, .. } in measures.iter().map(|measure| measure.sample(rows)) {
                 let moments = Moments::of(&values);
@@ -132,9 +134,12 @@ impl<'a> Overview<'a> {
     fn assemble(&self, shown: &[&[Row]], columns: &[(String, Vec<String>)]) -> Table {
         let own: Vec<(&String, Style)> = columns.iter().map(|(name, _)| (name, Style::Number)).collect();
         let row = |(index, rows): (usize, &&[Row])| {
-            self.keys(rows).into_iter().chain(columns.iter().map(|(_, cells)| cells[index].as_str().into())).collect()
+            keys(&self.telling, rows)
+                .into_iter()
+                .chain(columns.iter().map(|(_, cells)| cells[index].as_str().into()))
+                .collect()
         };
-        Table { rows: shown.iter().enumerate().map(row).collect(), ..Table::new(&self.names(), &own) }
+        Table { rows: shown.iter().enumerate().map(row).collect(), ..Table::new(&names(&self.telling), &own) }
     }
 }
 
@@ -154,4 +159,12 @@ fn mean_and_sd(samples: &[Sample], flag: bool) -> Vec<String> {
         }
     };
     samples.iter().zip(&moments).map(cell).collect()
+}
+
+fn keys(parameters: &[&Factor], rows: &[Row]) -> Vec<Value> {
+    parameters.iter().map(|parameter| parameter.value(rows[0]).clone()).collect()
+}
+
+fn names<'a>(parameters: &[&'a Factor]) -> Vec<&'a str> {
+    parameters.iter().map(|parameter| parameter.name.as_str()).collect()
 }

@@ -4,8 +4,10 @@ mod bars;
 mod curves;
 mod default;
 mod files;
+pub(crate) mod fit;
 mod heatmap;
 mod landscape;
+mod lines;
 mod page;
 mod published;
 mod reached;
@@ -18,7 +20,7 @@ use rayon::prelude::*;
 use syrinx_sweep::Value;
 use syrinx_sweep::format::SWEEP_FILE;
 
-pub(crate) use self::{bars::Bars, curves::Curves, heatmap::Heatmap, published::Published};
+pub(crate) use self::{bars::Bars, curves::Curves, fit::Fit, heatmap::Heatmap, lines::Lines, published::Published};
 use crate::commands::Overview;
 use crate::data::{Absent, Dataset, Filters};
 use crate::error::{Error, Result};
@@ -192,6 +194,8 @@ fn title(section: &Section) -> String {
         let subject = section.request.measured().first().cloned().unwrap_or_default();
         match &section.request {
             Request::Heatmap(heatmap) => heatmap.exhibit.clone(),
+            Request::Lines(lines) => lines.exhibit.clone(),
+            Request::Fit(_) => "Fit to people".to_owned(),
             Request::Curves(_) => format!("Curves of {subject}"),
             Request::Bars(bars) => format!("Means of {}", words::list(&bars.metric)),
             Request::Summary(_) => format!("Summary of {subject}"),
@@ -207,7 +211,7 @@ fn carry_out(section: &Section, data: &Dataset) -> Result<Part> {
     // A sweep may gain an axis after its analysis was written. That must split the analysis, never pool across it.
     let mut request = section.request.clone();
     let mut unnamed = Vec::new();
-    if !scope.pool && !matches!(request, Request::Heatmap(_)) {
+    if !scope.pool && !matches!(request, Request::Heatmap(_) | Request::Lines(_)) {
         let (rows, keys) = (scope.filters.rows(data)?, data.frame.factors(&request.keys())?);
         unnamed =
             Dataset::axes(data.finished(&rows), &keys, &data.parameters()?).iter().map(|it| it.name.clone()).collect();
@@ -215,6 +219,8 @@ fn carry_out(section: &Section, data: &Dataset) -> Result<Part> {
     }
     let mut part = match &request {
         Request::Heatmap(heatmap) => heatmap.draw(data, scope)?,
+        Request::Lines(lines) => lines.draw(data, scope)?,
+        Request::Fit(fit) => Part { is_comparison: true, ..Part::of_table(fit.run(data, scope)?) },
         Request::Curves(curves) => curves.draw(data, scope, precision)?,
         Request::Bars(bars) => bars.draw(data, scope, precision)?,
         Request::Summary(summary) => Part::of_table(summary.run(data, scope, precision)?),
