@@ -11,6 +11,7 @@ Examples:
   syrinx run sweeps/song.toml            start, resume or extend a sweep
   syrinx init && syrinx run sweep.toml   sweep a program of your own
   syrinx status results/song             what is done, running, waiting and failed
+  syrinx-analysis --help                 statistics and reports
 
 Exit codes: 0 every run has its result; 1 some have none, or an operation failed; 2 bad input; 130 interrupted.";
 
@@ -123,6 +124,9 @@ pub struct Run {
     /// Try the first point in the foreground and show its output; nothing is stored
     #[arg(long, conflicts_with_all = ["listen", "archive"])]
     pub one: bool,
+    /// The seed for --one [default: the first]
+    #[arg(long, value_name = "N", requires = "one")]
+    pub seed: Option<u32>,
     /// Accept workers on this address, such as 0.0.0.0:7700, over mutual TLS
     #[arg(long, value_name = "ADDR", help_heading = "Other machines")]
     pub listen: Option<String>,
@@ -181,7 +185,7 @@ pub struct Runs {
     pub dir: PathBuf,
     /// A run's id, or the start of it
     pub run_id: Option<String>,
-    /// Only runs with this value; a column given twice matches either
+    /// Only runs with this value; COL=A,B or a column given twice matches either
     #[arg(long = "where", value_name = "COL=VALUE", value_parser = assignment)]
     pub filters: Vec<(String, String)>,
 }
@@ -209,6 +213,7 @@ pub struct Artifacts {
 }
 
 #[derive(Args)]
+#[command(override_usage = "syrinx forget <DIR> <RUN_ID|--where COL=VALUE>...")]
 #[command(group = clap::ArgGroup::new("which").args(["run_id", "filters"]).required(true).multiple(true))]
 pub struct Forget {
     #[command(flatten)]

@@ -36,9 +36,29 @@ pub fn load(sweep: &cli::Sweep) -> Result<Loaded> {
         if let Some(program) = plan.program.take() {
             let manifest = Manifest::gather(&file, &plan, &program, stored_manifest(&folder, &program), folder.root())?;
             plan.program = Some(program.with_manifest(manifest));
+            warn_of_unused(&file, &plan);
         }
         Ok(Loaded { plan: Arc::new(plan), experiment, folder })
     })
+}
+
+/// Runs that differ only in something that the program never sees would pass for replicates.
+fn warn_of_unused(file: &SweepFile, plan: &Plan) {
+    let Some(program) = plan.program.as_ref().filter(|program| !program.persistent) else { return };
+    let varied = plan.varied().into_iter().map(|it| plan.declaration.parameters[it].name.as_str());
+    let unused: Vec<_> =
+        varied.chain((plan.seeds.count() > 1).then_some("seed")).filter(|name| !file.command_names(name)).collect();
+    let mentions = |text: &str| text.contains("SYRINX_PARAMS");
+    let small = |name: &&String| program.folder.join(name).metadata().is_ok_and(|it| it.len() < 64 << 20);
+    let mut sources =
+        program.manifest.files.keys().filter(small).filter_map(|name| std::fs::read(program.folder.join(name)).ok());
+    if !unused.is_empty() && !mentions(&plan.as_run) && !sources.any(|bytes| mentions(&String::from_utf8_lossy(&bytes)))
+    {
+        let names = unused.join("}, {");
+        tracing::warn!(
+            "the command lacks {{{names}}}, and no tracked file mentions SYRINX_PARAMS: does the program get them?"
+        );
+    }
 }
 
 /// The plan that a folder was last run with. It needs none of the user's program.

@@ -20,7 +20,7 @@ impl Runs {
             let otherwise = format!("the columns are: {}", known().collect::<Vec<_>>().join(", "));
             let field = fields().find(|field| field.name() == name);
             let field = field.ok_or_else(|| Problem::unknown(0..0, "column", name, known(), &otherwise))?;
-            if wanted(field.data_type(), text).is_none() {
+            if choices(field.data_type(), text).is_empty() {
                 return Err(Problem::new(
                     format!("`{name}` cannot be {text}"),
                     "give a value of the column's type, or null",
@@ -40,7 +40,7 @@ impl Runs {
             let column = batch.column_by_name(name);
             let data_type = column.map_or(&DataType::Utf8, |column| column.data_type());
             let texts = self.filters.iter().filter(|(other, _)| other == name);
-            let wanted: Vec<Value> = texts.filter_map(|(_, text)| wanted(data_type, text)).collect();
+            let wanted: Vec<Value> = texts.flat_map(|(_, text)| choices(data_type, text)).collect();
             for (row, chosen) in chosen.iter_mut().enumerate() {
                 let stored = column.map_or(Value::Null, |column| rows::value(column, row));
                 let is_nan = |value: &Value| value.as_float().is_some_and(f64::is_nan);
@@ -69,6 +69,12 @@ impl Runs {
         }
         Ok(())
     }
+}
+
+/// Text with a comma may be one value or a list. Empty if it is neither.
+fn choices(data_type: &DataType, text: &str) -> Vec<Value> {
+    let listed: Option<Vec<Value>> = text.split(',').map(|part| wanted(data_type, part.trim())).collect();
+    listed.into_iter().flatten().chain(wanted(data_type, text)).collect()
 }
 
 fn wanted(data_type: &DataType, text: &str) -> Option<Value> {

@@ -437,7 +437,7 @@ def test_the_published_schema_is_current_and_accepts_every_sweep_here(syrinx):
 
 
 @pytest.mark.parametrize(
-    "way", ["created late", "a.out", "outside", "module", "package", "shell line", "left the grid"]
+    "way", ["created late", "a.out", "outside", "module", "package", "imported", "shell line", "left the grid"]
 )
 def test_an_edit_is_noticed_however_the_program_is_named(syrinx, way):
     script, command, rest = {
@@ -446,11 +446,14 @@ def test_an_edit_is_noticed_however_the_program_is_named(syrinx, way):
         "outside": ("build/sim", ["../build/sim"], "folder = 'tmp'"),
         "module": ("train.py", ["python3", "-m", "train"], ""),
         "package": ("lab/train.py", ["python3", "-m", "lab.train"], ""),
+        "imported": ("src/lab/net.py", ["python3", "src/main.py"], ""),
         "shell line": ("run.sh", ["sh", "-c", "true && sh run.sh; true"], ""),
         "left the grid": ("a.sh", ["sh", "{script}"], "grid.script = ['a.sh']"),
     }[way]
     sweep = f'experiment = "command"\ncommand = {json.dumps(command)}\n{rest}'
     syrinx.write(sweep)
+    syrinx.write("import os, model as m", "src/main.py")
+    syrinx.write("from lab import net", "src/model.py")
     if way == "created late":
         syrinx.run(code=1)
     syrinx.write("#!/bin/sh\n", script).chmod(0o755)

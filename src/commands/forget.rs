@@ -10,7 +10,7 @@ pub fn run(cli::Forget { runs }: &cli::Forget) -> Result<Exit> {
     let (count, archive) =
         store::forget(&folder, |inventory: &Inventory| runs.check(inventory), |batch| runs.choose(batch))?;
     print::note(format_args!(
-        "Moved {} to {}, for `syrinx run` to redo.",
+        "Moved {} to {}, for `syrinx run` to redo. Any report went with them.",
         syrinx_sweep::counted(count, "run"),
         archive.root().display()
     ));

@@ -42,11 +42,14 @@ pub fn run(arguments: &cli::Run) -> Result<Exit> {
     let (Loaded { plan, .. }, capacity) = super::run::preflight::prepare(arguments)?;
     let mut capacity = capacity.map_err(|reason| Problem::new("this machine cannot run the sweep", reason))?;
     let condition = plan.in_file_order()[0];
-    let (values, seed, name) =
-        (plan.values(condition), plan.seeds.nth(0), plan.engines[usize::from(plan.conditions[condition].engine)]);
+    let (values, seed, name) = (
+        plan.values(condition),
+        arguments.seed.map_or(plan.seeds.nth(0), u64::from),
+        plan.engines[usize::from(plan.conditions[condition].engine)],
+    );
     note(format_args!(
-        "Trying {}; `--set` chooses another point.",
-        print::harmless(&plan.label(condition as u32 * plan.seeds_each()))
+        "Trying {}; `--set` and `--seed` choose another point.",
+        print::harmless(&plan.label_of(condition, seed))
     ));
     if let Some(program) = &plan.program {
         let arguments = program.arguments(&plan.declaration, &values, seed);

@@ -13,7 +13,7 @@ use syrinx_experiments::ENGINES;
 use syrinx_experiments::command::Workspace;
 use syrinx_sweep::format::Table;
 use syrinx_sweep::program::Program;
-use syrinx_sweep::{MetricKind, Problem, ValueType, counted};
+use syrinx_sweep::{MetricKind, Plan, Problem, ValueType, counted};
 use syrinx_worker::{Link, Order};
 use tokio::sync::{Notify, mpsc};
 
@@ -96,7 +96,7 @@ pub fn run(arguments: cli::Run) -> Result<Exit> {
 
     let exit = tell_outcome(&loaded, &ending, kept, started.elapsed());
     if !ending.interrupted && ending.status.done > 0 {
-        show_results(&loaded, arguments.format, !arguments.no_report);
+        show_results(loaded, arguments.format, !arguments.no_report);
     }
     Ok(exit)
 }
@@ -147,8 +147,10 @@ fn tell_outcome(Loaded { plan, folder, .. }: &Loaded, ending: &Ending, kept: u64
 }
 
 /// The results are safe by now, so nothing here fails the sweep.
-fn show_results(Loaded { plan, folder, .. }: &Loaded, format: Format, report: bool) {
-    let (root, out) = (folder.root(), shell(folder.root()));
+fn show_results(Loaded { plan, folder, .. }: Loaded, format: Format, report: bool) {
+    let (root, next) = (folder.root(), what_next(&plan, &shell(folder.root())));
+    // With a million conditions, the plan and the analysis each take much memory.
+    drop(plan);
     match syrinx_analysis::overview(root, format) {
         Ok(table) => drop(print::line(table.trim_end())),
         Err(error) => tracing::warn!("no closing table: {error}"),
@@ -164,6 +166,10 @@ fn show_results(Loaded { plan, folder, .. }: &Loaded, format: Format, report: bo
         Some(Err(error)) => tracing::warn!("the report was not written: {error}"),
         None => {}
     }
+    note(format_args!("{places}\n{next}"));
+}
+
+fn what_next(plan: &Plan, out: &str) -> String {
     let metrics = &plan.declaration.metrics;
     let metric = metrics.iter().find(|it| it.kind == MetricKind::Measured && it.value_type == ValueType::Float);
     let by: String = plan
@@ -176,9 +182,8 @@ fn show_results(Loaded { plan, folder, .. }: &Loaded, format: Format, report: bo
         .filter(|it| it.contains('/'))
         .map(|it| std::path::Path::new(&it).with_file_name("syrinx-analysis"));
     let analysis = shell(&analysis.unwrap_or_else(|| "syrinx-analysis".into()));
-    note(format_args!(
-        "{places}\nNext     {analysis} summary {out} --metric {}{by}",
-        metric.map_or("NAME", |it| &it.name)
-    ));
-    note(format_args!("         the same command with `--seeds {}` runs only the new seeds", 2 * plan.seeds.count()));
+    let (metric, seeds) = (metric.map_or("NAME", |it| &it.name), 2 * plan.seeds.count());
+    format!(
+        "Next     {analysis} summary {out} --metric {metric}{by}\n         the same command with `--seeds {seeds}` runs only the new seeds"
+    )
 }

@@ -38,8 +38,9 @@ fn describe(status: &Status) -> String {
         (false, true) => "finished".to_owned(),
         (false, false) => "not finished".to_owned(),
     };
-    let mut text =
-        format!("{experiment} is {state}\n{done} done, {running} running, {waiting} waiting, {failed} failed");
+    let mut text = format!(
+        "This sweep of `{experiment}` is {state}\n{done} done, {running} running, {waiting} waiting, {failed} failed"
+    );
     if !status.waiting_because.is_empty() {
         text += &format!("\nWaiting because {}", status.waiting_because.join("; "));
     }

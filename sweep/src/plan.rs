@@ -161,11 +161,15 @@ impl Plan {
 
     /// A run for people, such as `T=8 K=2 seed=3`.
     pub fn label(&self, run: RunNumber) -> String {
-        let values = self.values(self.condition_of(run));
+        self.label_of(self.condition_of(run), self.point(run).seed)
+    }
+
+    pub fn label_of(&self, condition: usize, seed: u64) -> String {
+        let values = self.values(condition);
         let varied = self.varied().into_iter().filter(|&it| values[it] != Value::Null);
         let words: String =
             varied.map(|it| format!("{}={} ", self.declaration.parameters[it].name, values[it])).collect();
-        format!("{words}seed={}", self.point(run).seed)
+        format!("{words}seed={seed}")
     }
 
     /// The files that parameters name, by digest.

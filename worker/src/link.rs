@@ -68,7 +68,10 @@ impl Link {
                     Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                         Err(Distrust(format!("{}: {error}", path.display())).into())
                     }
-                    Err(error) => Err(anyhow!("cannot read {}: {error}", path.display())),
+                    Err(error) => Err(anyhow!(
+                        "cannot read the join file {}, which `syrinx run --listen` writes: {error}",
+                        path.display()
+                    )),
                 },
             };
             let error = match attempt {

@@ -141,7 +141,12 @@ impl Scope {
             ),
             format!(
                 "choose with `{}`, keep them apart with `{}`, or pass `--pool` to mix them knowingly",
-                flags(&|factor| format!("--where {}={}", factor.name, factor.value(first_run))),
+                flags(&|factor| {
+                    let value = Some(factor.value(first_run))
+                        .filter(|it| it.value_type().is_some())
+                        .unwrap_or(&factor.levels[0]);
+                    format!("--where {}={value}{}", factor.name, if factor.has_null() { ",null" } else { "" })
+                }),
                 flags(&|factor| format!("{splitter} {}", factor.name)),
             ),
         ))

@@ -21,6 +21,8 @@ pub struct Curves {
     files: Vec<ParquetFile>,
     pub step: Heading,
     pub metrics: Vec<Heading>,
+    /// Columns of text, which nothing here splits a curve by.
+    pub labels: Vec<String>,
 }
 
 /// Adjacent rows of one run, or of runs that are not wanted.
@@ -39,6 +41,11 @@ impl Curves {
         Ok(step.map(|step| Self {
             files,
             step,
+            labels: headings
+                .iter()
+                .filter(|it| it.role == Some(Role::Metric) && !it.is_numeric_metric())
+                .map(|it| it.name.clone())
+                .collect(),
             metrics: headings.into_iter().filter(Heading::is_numeric_metric).collect(),
         }))
     }
@@ -89,7 +96,7 @@ impl Curves {
         stretches.retain(|stretch| stretch.run.is_some());
         let columns = [file.position(&self.step.name)?, file.position(metric)?];
         let reader = file.reader(&file.footer, &columns)?.with_row_groups(vec![group]).with_row_selection(selection);
-        let mut current = 0;
+        let (mut current, mut seen) = (0, Vec::new());
         for batch in reader.with_batch_size(BATCH).build().map_err(|cause| file.unreadable(cause))? {
             let batch = batch.map_err(|cause| file.unreadable(cause))?;
             let column = |index, as_type| convert(batch.column(index), &as_type).map_err(|it| file.unreadable(it));
@@ -102,13 +109,35 @@ impl Curves {
                 for point in points.by_ref().take(taken) {
                     if let (Some(step), Some(value)) = point {
                         add(&mut pieces[current].1, step, value);
+                        seen.push(step);
                     }
                 }
                 stretches[current].length -= taken;
-                current += usize::from(stretches[current].length == 0);
+                if stretches[current].length == 0 {
+                    self.check_once_each(&mut seen, metric)?;
+                    seen.clear();
+                    current += 1;
+                }
             }
         }
         Ok(pieces)
+    }
+
+    /// Two values of one run at a step, such as two folds or two splits, would count as two runs.
+    fn check_once_each(&self, steps: &mut [i64], metric: &str) -> Result<()> {
+        steps.sort_unstable();
+        steps.windows(2).find(|pair| pair[0] == pair[1]).map_or(Ok(()), |pair| {
+            Err(Error::input(
+                format!("a run has more than one `{metric}` at {} {}", self.step.name, pair[0]),
+                format!("report each under its own name, such as `train.{metric}`, or pick rows from curves/ with SQL"),
+            ))
+        })
+    }
+
+    pub fn note_on_labels(&self) -> Option<String> {
+        let names = crate::words::list(&self.labels);
+        (!self.labels.is_empty())
+            .then(|| format!("The text reported with the steps ({names}) is ignored: all rows of a run are one curve."))
     }
 }
 

@@ -169,6 +169,17 @@ impl Dataset {
             let known = self.frame.headings.iter().chain(&curves.metrics).map(|it| it.name.as_str());
             return if lacks(metric) { Err(Error::unknown_column(metric, known)) } else { Ok(self) };
         };
+        // The run's column of that name holds only the last value, which would mislabel every other step.
+        if let Some(label) =
+            curves.labels.iter().find(|label| names.iter().any(|name| super::frame::same_name(name, label)))
+        {
+            return Err(Error::input(
+                format!("`{label}` is text that changes within a run, and a curve cannot be split by it"),
+                format!(
+                    "report each part under its own name, such as `train.{metric}`, or pick rows from curves/ with SQL"
+                ),
+            ));
+        }
         let rows = filters.only(|column| !lacks(column)).rows(&self)?;
         let expected = curves.points() / self.finished.max(1) as usize * self.finished(&rows).len();
         if expected > MOST_POINTS {

@@ -124,6 +124,7 @@ impl Curves {
         figure.legend.extend(self.reference.iter().map(|name| (Key::Rule, spoken(name))));
 
         let mut notes = grouped.notes.clone();
+        notes.extend(source.note_on_labels());
         notes.extend(Lacking { absent: data.absent(&grouped.rows), ..Lacking::default() }.note(""));
         let caption = self.caption(&estimator, scope, &source.step.name, tally, &mut notes);
         Ok(Part::of_figure(figure, caption, notes))

@@ -6,7 +6,7 @@ use super::series::spoken;
 use super::{Curves, Part};
 use crate::commands::{Measure, Precision, Scope};
 use crate::data::{Dataset, Factor, Filters, Row};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::figure::{Axis, Colour, Figure, Mark, Panel};
 use crate::stats::describe::{Moments, Statistic};
 use crate::table::number::label;
@@ -58,8 +58,17 @@ pub fn parts(
             by: parameters.iter().map(|it| it.name.clone()).collect(),
             ..Curves::default()
         };
-        let mut part =
-            request.draw(data, &Scope { filters: Filters::of_rows(rows), pool: false }, &Precision::default())?;
+        let scope = Scope { filters: Filters::of_rows(rows), pool: false };
+        let mut part = match request.draw(data, &scope, &Precision::default()) {
+            Err(Error::Input { message, .. }) => {
+                parts
+                    .iter_mut()
+                    .take(1)
+                    .for_each(|part| part.table.notes.push(format!("No curves are drawn, because {message}.")));
+                return Ok(parts);
+            }
+            drawn => drawn?,
+        };
         let spaced = measures
             .first()
             .map_or(String::new(), |measure| format!(" from the highest {} to the lowest", measure.name()));

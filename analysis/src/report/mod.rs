@@ -101,6 +101,9 @@ impl Report {
         for (section, outcome) in plan.sections.iter().zip(outcomes) {
             match outcome {
                 Ok(part) => report.parts.push(part),
+                Err(Error::Input { message, help }) if help.starts_with("did you mean") => {
+                    report.skipped.push((title(section), format!("{message} ({help})")));
+                }
                 Err(Error::Input { message, .. }) => report.skipped.push((title(section), message)),
                 Err(other) => return Err(other),
             }

@@ -158,7 +158,7 @@ fn stale_parameters(inventory: &Inventory, plan: &Plan, outside: &HashSet<RunId>
                 let (_, stale) = latest.get_or_insert_with(|| {
                     (
                         point.condition,
-                        dropped_parameter(&batch, row, plan).or_else(|| plan.staleness(&conditions.row(row))),
+                        plan.staleness(&conditions.row(row)).or_else(|| dropped_parameter(&batch, row, plan)),
                     )
                 });
                 if let Some(stale) = stale {
@@ -192,7 +192,7 @@ impl Conflict {
             Conflict::Parameter { example: Stale { parameter, stored, planned }, runs } => {
                 if ![stored, planned].contains(&&Value::Null) && parameter != "command" {
                     help += &format!(
-                        ";\nto compare the two, put `{parameter} = [{}, {}]` under [grid]",
+                        ";\nto keep both, have them on an axis, `{parameter} = [{}, {}]` under [grid], without `--set`",
                         stored.quoted(),
                         planned.quoted()
                     );

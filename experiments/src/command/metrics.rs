@@ -1,7 +1,7 @@
 //! The JSON lines that a program reports, gathered into final metrics and a curve.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use syrinx_sweep::Value;
 use syrinx_sweep::schema::MOST_COLUMNS;
@@ -52,6 +52,7 @@ pub struct Metrics {
     columns: HashMap<String, Column>,
     /// While the rows are an earlier attempt's: the new attempt's lines for the very first step, held back.
     restarted: Option<Vec<Vec<(String, Value)>>>,
+    has_restarted: bool,
     /// A checkpoint was reported, and no snapshot has been taken since.
     pub wants_snapshot: bool,
     pub ends_with_checkpoint: bool,
@@ -63,7 +64,7 @@ impl Metrics {
     }
 
     pub fn restart(&mut self) {
-        (self.restarted, self.wants_snapshot) = (Some(Vec::new()), false);
+        (self.restarted, self.has_restarted, self.wants_snapshot) = (Some(Vec::new()), true, false);
     }
 
     pub fn read_line(&mut self, line: &str) -> Result<(), String> {
@@ -88,9 +89,7 @@ impl Metrics {
             }
         }
         match step {
-            None => {
-                self.finals.extend(values.into_iter().map(|(name, it)| (name, it.as_float().map_or(it, Value::Float))))
-            }
+            None => values.into_iter().for_each(|(name, value)| self.set_final(name, value)),
             Some(Value::Integer(step)) => self.add_row(step, values)?,
             Some(Value::Float(step)) if step.fract() == 0.0 && step.abs() < 9e15 => {
                 self.add_row(step as i64, values)?
@@ -103,6 +102,17 @@ impl Metrics {
             return Err(format!("a run may report {MOST_COLUMNS} metrics, and {MOST_CELLS} steps times metrics"));
         }
         Ok(())
+    }
+
+    fn set_final(&mut self, name: String, value: Value) {
+        static SAID: Once = Once::new();
+        let value = value.as_float().map_or(value, Value::Float);
+        if self.finals.get(&name).is_some_and(|earlier| *earlier != value) && !self.has_restarted {
+            SAID.call_once(|| {
+                tracing::warn!("a run reported `{name}` again without `step`, so only its last value is kept")
+            });
+        }
+        self.finals.insert(name, value);
     }
 
     fn add_row(&mut self, step: i64, values: Vec<(String, Value)>) -> Result<(), String> {
@@ -148,6 +158,14 @@ impl Metrics {
     }
 
     pub fn into_report(mut self) -> Report {
+        static SAID: Once = Once::new();
+        if self.finals.is_empty() && self.columns.is_empty() {
+            SAID.call_once(|| {
+                tracing::warn!(
+                    "a run finished with no metrics: they go as JSON lines to the file that SYRINX_METRICS names"
+                )
+            });
+        }
         let mut curve = Curve { steps: self.steps, ..Curve::default() };
         for (name, mut column) in self.columns.into_iter().collect::<BTreeMap<_, _>>() {
             self.finals.entry(name.clone()).or_insert_with(|| column.last());

@@ -159,13 +159,18 @@ impl SweepFile {
         [&mut self.params, &mut self.grid].into_iter().chain(varied).chain(set)
     }
 
-    /// Whether the command has `{name}` although the file gives it no value, as when it must come from `--set`.
-    pub fn leaves_open(&self, name: &str) -> bool {
+    /// Whether the command has `{name}`.
+    pub fn command_names(&self, name: &str) -> bool {
         let Some(Node::List(arguments)) = self.command.as_ref().map(Spanned::get_ref) else { return false };
         let texts =
             arguments.iter().filter_map(|it| if let Node::One(value) = it.get_ref() { value.as_text() } else { None });
-        let is_used = texts.filter_map(crate::program::Template::parse).any(|it| it.names().any(|used| used == name));
-        is_used && name != "seed" && !self.assignments().flat_map(Entries::iter).any(|entry| entry.name() == name)
+        texts.filter_map(crate::program::Template::parse).any(|it| it.names().any(|used| used == name))
+    }
+
+    /// Whether the command has `{name}` although the file gives it no value, as when it must come from `--set`.
+    pub fn leaves_open(&self, name: &str) -> bool {
+        let is_given = self.assignments().flat_map(Entries::iter).any(|entry| entry.name() == name);
+        self.command_names(name) && name != "seed" && !is_given
     }
 
     pub fn json_schema() -> schemars::Schema {

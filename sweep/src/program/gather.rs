@@ -15,6 +15,8 @@ struct Gatherer<'a> {
     folder: &'a Path,
     /// The sweep file and the results, which change for other reasons.
     not_inputs: [Option<PathBuf>; 2],
+    /// The Python modules already looked for.
+    modules: BTreeSet<PathBuf>,
 }
 
 impl Manifest {
@@ -30,7 +32,7 @@ impl Manifest {
         former.extend(files.into_iter().filter(|(_, file)| !file.is_shared).map(|(name, file)| (name, file.digest)));
         let manifest = Self { outputs, untracked: file.untracked.clone().unwrap_or_default(), ..Self::default() };
         let not_inputs = [&file.path, results].map(|path| path.canonicalize().ok());
-        let mut gatherer = Gatherer { manifest, folder: &program.folder, not_inputs };
+        let mut gatherer = Gatherer { manifest, folder: &program.folder, not_inputs, modules: BTreeSet::new() };
 
         let mut previous = String::new();
         for (place, template) in program.command.iter().enumerate() {
@@ -43,7 +45,7 @@ impl Manifest {
                 for word in [argument.as_str()].into_iter().chain(argument.split_whitespace()) {
                     let word = word.trim_matches(['"', '\'', ';']);
                     if previous == "-m" {
-                        gatherer.python_module(word)?;
+                        gatherer.python_module(Path::new(""), word, true)?;
                     }
                     [word, word.split_once('=').map_or(word, |it| it.1)]
                         .iter()
@@ -68,7 +70,8 @@ impl Gatherer<'_> {
         if is_log(&path) || self.manifest.outputs.contains(name) {
             Ok(())
         } else if has_content(&path) {
-            self.track(Path::new(name), is_shared)
+            self.track(Path::new(name), is_shared)?;
+            self.python_imports(Path::new(name), is_shared)
         } else {
             let could_be_a_path = name.len() < 256 && name.parse::<f64>().is_err();
             self.manifest.absent.extend(could_be_a_path.then(|| name.to_owned()));
@@ -76,26 +79,52 @@ impl Gatherer<'_> {
         }
     }
 
-    /// For `python -m package.module`: the module's file, or the Python files of its package.
-    fn python_module(&mut self, module: &str) -> Result<(), Problem> {
+    /// A module beside the script in `home`: its file, or the Python files of its package, and what those import.
+    fn python_module(&mut self, home: &Path, module: &str, is_shared: bool) -> Result<(), Problem> {
         let top = module.split('.').next().unwrap_or_default();
-        if top.is_empty() || !top.chars().all(|it| it.is_alphanumeric() || it == '_') {
+        if top.is_empty()
+            || !top.chars().all(|it| it.is_alphanumeric() || it == '_')
+            || !self.modules.insert(home.join(top))
+        {
             return Ok(());
         }
-        let found = [format!("{top}.py"), top.to_owned()].into_iter().filter(|name| self.folder.join(name).exists());
-        for name in found.collect::<Vec<_>>() {
-            let sources = self.files_under(&name)?.into_iter().filter(|it| it.extension().is_some_and(|it| it == "py"));
-            sources.into_iter().try_for_each(|source| self.track(&source, true))?;
+        for name in
+            [home.join(format!("{top}.py")), home.join(top)].iter().filter(|name| self.folder.join(name).exists())
+        {
+            for source in self.files_under(name, is_python)? {
+                self.track(&source, is_shared)?;
+                self.imported_by(&source).iter().try_for_each(|module| self.python_module(home, module, is_shared))?;
+            }
         }
         Ok(())
     }
 
+    fn python_imports(&mut self, script: &Path, is_shared: bool) -> Result<(), Problem> {
+        let home = script.parent().unwrap_or(script);
+        self.imported_by(script).iter().try_for_each(|module| self.python_module(home, module, is_shared))
+    }
+
+    /// The modules in a Python file's plain `import` lines.
+    fn imported_by(&self, source: &Path) -> Vec<String> {
+        let text =
+            is_python(source).then(|| std::fs::read(self.folder.join(source)).ok()).flatten().unwrap_or_default();
+        let text = String::from_utf8_lossy(&text);
+        let lists = text.split(['\n', ';']).filter_map(|line| {
+            line.trim().strip_prefix("import ").or_else(|| line.trim().strip_prefix("from ")?.split(" import").next())
+        });
+        lists
+            .flat_map(|list| list.split(','))
+            .filter_map(|it| it.split_whitespace().next())
+            .map(str::to_owned)
+            .collect()
+    }
+
     fn walk(&mut self, name: &str) -> Result<(), Problem> {
-        self.files_under(name)?.iter().try_for_each(|file| self.track(file, true))
+        self.files_under(Path::new(name), |_| true)?.iter().try_for_each(|file| self.track(file, true))
     }
 
     /// At most one more than may be tracked.
-    fn files_under(&self, name: &str) -> Result<Vec<PathBuf>, Problem> {
+    fn files_under(&self, name: &Path, is_kind: fn(&Path) -> bool) -> Result<Vec<PathBuf>, Problem> {
         let root = self.folder.join(name);
         let is_wanted = |entry: &walkdir::DirEntry| {
             let (name, path) = (entry.file_name().to_string_lossy(), entry.path());
@@ -108,9 +137,10 @@ impl Gatherer<'_> {
                 || !(name.starts_with('.') || name == "__pycache__" || is_log(path) || is_ours() || is_untracked())
         };
         let entries = walkdir::WalkDir::new(&root).follow_links(true).into_iter().filter_entry(is_wanted);
-        let files = entries.filter(|entry| !entry.as_ref().is_ok_and(|it| !it.file_type().is_file()));
+        let files =
+            entries.filter(|entry| !entry.as_ref().is_ok_and(|it| !it.file_type().is_file() || !is_kind(it.path())));
         let named =
-            |entry: walkdir::DirEntry| Path::new(name).join(entry.path().strip_prefix(&root).unwrap_or(entry.path()));
+            |entry: walkdir::DirEntry| tidy(&name.join(entry.path().strip_prefix(&root).unwrap_or(entry.path())));
         files.take(MOST_FILES + 1).map(|entry| entry.map(named)).collect::<Result<_, _>>().map_err(|error| {
             Problem::new(
                 format!("cannot read an input: {error}"),
@@ -143,17 +173,21 @@ impl Gatherer<'_> {
     }
 }
 
+fn is_python(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "py")
+}
+
 /// What is found on the PATH, what the system provides, and an environment's Python belong to each machine.
 fn is_users_program(name: &str, folder: &Path) -> bool {
     let path = folder.join(name).canonicalize().unwrap_or_default();
-    let is_python = path
+    let is_interpreter = path
         .file_name()
         .unwrap_or_default()
         .to_string_lossy()
         .trim_end_matches(|it: char| it.is_ascii_digit() || it == '.')
         == "python";
     let is_systems = ["/bin", "/usr/bin", "/usr/local/bin", "/usr/lib"].iter().any(|it| path.starts_with(it));
-    name.contains('/') && !is_python && !is_systems
+    name.contains('/') && !is_interpreter && !is_systems
 }
 
 /// The first few thousand forms that an argument takes, if it could be a path.

@@ -22,6 +22,7 @@ pub fn declare(file: &SweepFile, declaration: &mut Declaration) -> Result<(), Pr
             let values = is_drawn(entries).map_or_else(|| listed(entry), |random| drawn(entry, random, false))?;
             let position = declaration.position(entry.name()).filter(|position| *position >= built_in);
             if position.is_none() {
+                check_setting(entry, file)?;
                 check_name(entry, &taken, declaration.parameters.len())?;
                 taken.push(entry.name().to_owned());
                 declaration.parameters.push(Parameter::new(entry.name(), kind(values[0].get_ref()), Value::Null));
@@ -68,6 +69,23 @@ fn admit(parameter: &mut Parameter, value: &Spanned<Value>) -> Result<(), Proble
         }
     }
     Ok(())
+}
+
+/// In TOML, a setting added at the end of the file lands in the last table.
+fn check_setting(entry: &Entry, file: &SweepFile) -> Result<(), Problem> {
+    let settings = ["timeout", "retries", "persistent", "inputs", "untracked", "checkpoint_every", "keep_weights"];
+    let name = entry.name();
+    if !settings.contains(&name) || file.command_names(name) {
+        return Ok(());
+    }
+    let help = format!(
+        "move it above the first [table]; for a parameter of the program's, use {{{name}}} in the command or rename it"
+    );
+    Err(Problem::at(
+        entry.name.span(),
+        format!("`{name}` is a setting of the sweep, but here it would be a parameter"),
+        help,
+    ))
 }
 
 fn check_name(entry: &Entry, taken: &[String], declared: usize) -> Result<(), Problem> {

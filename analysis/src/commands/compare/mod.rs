@@ -98,6 +98,8 @@ struct Comparison<'a> {
     unpaired: usize,
     confounders: Vec<&'a Factor>,
     kinship: Option<Kinship>,
+    /// Each side is one value, several times over.
+    is_constant: bool,
 }
 
 /// What every comparison of one request shares.
@@ -181,27 +183,51 @@ impl Compare {
 impl<'a> Study<'a> {
     fn pairs(&self) -> Result<Vec<[&'a [Row]; 2]>> {
         let Some(by) = &self.request.by else { return Ok(self.grouped.groups.iter().map(|rows| [rows; 2]).collect()) };
-        let families = self.grouped.families(self.request.within.len());
-        match families.iter().map(|groups| groups.len() * (groups.len() - 1) / 2).sum() {
-            0 => Err(Error::input(
-                format!("there is nothing to compare: no two groups differ in `{by}` alone"),
-                "compare by a column that has two values among these runs",
-            )),
-            1..=MOST_PAIRS => {
-                let pairs = families.iter().flat_map(|groups| {
-                    (0..groups.len()).flat_map(move |a| groups[a + 1..].iter().map(move |&b| [groups[a], b]))
-                });
-                Ok(pairs.collect())
-            }
-            many => Err(Error::input(
+        let (within, by_key) =
+            (&self.grouped.keys[..self.request.within.len()], self.grouped.keys[self.request.within.len()]);
+        // A parameter that one model never has, such as Adam's momentum, does not keep it apart from the others.
+        let lacking = |key: &&Factor| -> Vec<u32> {
+            let has: Vec<Row> =
+                self.grouped.rows.iter().copied().filter(|&row| *key.value(row) != Value::Null).collect();
+            let (mut all, having) = (by_key.codes_among(&self.grouped.rows), by_key.codes_among(&has));
+            all.retain(|code| !having.is_empty() && having.binary_search(code).is_err());
+            all
+        };
+        let lacking: Vec<Vec<u32>> =
+            within.iter().map(|key| if key.has_null() { lacking(key) } else { Vec::new() }).collect();
+        let shared = lacking.iter().take_while(|codes| codes.is_empty()).count();
+        let families = self.grouped.families(shared);
+        if let many = families.iter().map(|groups| groups.len() * (groups.len() - 1) / 2).sum::<usize>()
+            && many > MOST_PAIRS
+        {
+            return Err(Error::input(
                 format!(
                     "that is {}, and the limit is {}",
                     words::count(many, "pair"),
                     words::thousands(MOST_PAIRS as u64)
                 ),
                 format!("narrow `{by}` with `--where`, or use `summary` or `anova`"),
-            )),
+            ));
         }
+        let are_comparable = |[a, b]: &[&[Row]; 2]| {
+            let levels = [by_key.code(a[0]), by_key.code(b[0])];
+            let agree = |(key, lacking): (&&Factor, &Vec<u32>)| {
+                key.code(a[0]) == key.code(b[0]) || levels.iter().any(|it| lacking.contains(it))
+            };
+            levels[0] != levels[1] && within.iter().zip(&lacking).all(agree)
+        };
+        let pairs = families.iter().flat_map(|groups| {
+            (0..groups.len()).flat_map(move |a| groups[a + 1..].iter().map(move |&b| [groups[a], b]))
+        });
+        let mut pairs: Vec<_> = pairs.filter(are_comparable).collect();
+        pairs.iter_mut().for_each(|pair| pair.sort_by_key(|rows| by_key.code(rows[0])));
+        if pairs.is_empty() {
+            return Err(Error::input(
+                format!("there is nothing to compare: no two groups differ in `{by}` alone"),
+                "compare by a column that has two values among these runs",
+            ));
+        }
+        Ok(pairs)
     }
 
     fn compare(&self, rows: [&'a [Row]; 2]) -> Result<Comparison<'a>> {
@@ -231,6 +257,9 @@ impl<'a> Study<'a> {
             unpaired,
             confounders,
             kinship,
+            is_constant: [a, b]
+                .iter()
+                .all(|it| it.values.len() > 2 && it.values.iter().all(|value| *value == it.values[0])),
         })
     }
 }

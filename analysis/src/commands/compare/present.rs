@@ -52,7 +52,10 @@ impl Study<'_> {
             let (delta, bounds) = outcome.delta.unzip();
             let (difference, difference_bounds) = outcome.median_difference.unzip();
             let confounders: Vec<&str> = confounders.iter().map(|factor| factor.name.as_str()).collect();
-            let mut row: Vec<Value> = within.iter().map(|key| key.value(rows[0][0]).clone()).collect();
+            let mut row: Vec<Value> = within
+                .iter()
+                .map(|key| key.value(rows[usize::from(*key.value(rows[0][0]) == Value::Null)][0]).clone())
+                .collect();
             row.extend(labels.clone());
             row.extend(outcome.sizes.map(whole));
             row.extend([text(spelling(request.test())), outcome.method.into()]);
@@ -154,11 +157,16 @@ impl Study<'_> {
             ));
         }
         notes.extend(self.too_small(comparisons));
-        let families = self.grouped.families(self.request.within.len());
-        let alone = families.iter().filter(|groups| groups.len() == 1 && self.request.by.is_some());
+        if let constant @ 1.. = count(&|it| it.is_constant) {
+            notes.push(format!(
+                "In {}, all runs of a group have the same value. If the seed changes nothing, they are one run and not several.",
+                share(constant)
+            ));
+        }
+        let compared: ahash::AHashSet<_> = comparisons.iter().flat_map(|it| it.rows.map(|rows| rows[0])).collect();
+        let alone = self.grouped.groups.iter().filter(|rows| !compared.contains(&rows[0]));
         if alone.clone().next().is_some() {
-            let groups =
-                words::some_of(alone.map(|groups| format!("({})", describe(&self.grouped.keys, groups[0][0]))), 3);
+            let groups = words::some_of(alone.map(|rows| format!("({})", describe(&self.grouped.keys, rows[0]))), 3);
             notes.push(format!("There is no other group to compare with {groups}."));
         }
         for setting in &self.grouped.settings {

@@ -1,0 +1,46 @@
+"""What a user's own program reports, as the analysis sees it."""
+
+from test_command import python, shell
+
+
+def analyse(syrinx, line, **options):
+    command, *arguments = line.split()
+    return syrinx(command, syrinx.out, *arguments, program="syrinx-analysis", **options)
+
+
+def test_two_values_at_a_step_never_count_as_two_runs(syrinx):
+    python(
+        syrinx, "[report(step=0, split=split, loss=seed) for split in ['train', 'val']]", "seeds = 3\ngrid.lr = [1, 2]"
+    )
+    assert "more than one `loss` at step 0" in syrinx("run", "sweep.toml").out().replace("\n     ", "")
+    assert "more than one `loss`" in analyse(syrinx, "compare --metric loss --by lr --where step=0", code=2).log()
+    assert "cannot be split" in analyse(syrinx, "summary --metric loss --by step --where split=val", code=2).log()
+
+
+def test_a_model_without_a_parameter_is_compared_at_each_value_of_it(syrinx):
+    union = "union = [{ solver = 'sgd', momentum = [0.5, 0.9] }, { solver = 'adam' }]\ngrid.rate = [1, 2]"
+    python(syrinx, "report(score=seed + params.get('momentum', 0) + 10 * params['rate'])", f"seeds = 3\n{union}")
+    syrinx.run()
+    assert (
+        "--where momentum=0.5,null" in analyse(syrinx, "compare --metric score --by solver --within rate", code=2).log()
+    )
+    for within in ["--within rate --within momentum", "--within momentum --within rate"]:
+        rows = syrinx.json(
+            "compare", syrinx.out, *f"--metric score --by solver {within}".split(), program="syrinx-analysis"
+        )
+        found = sorted(
+            (row["rate"], row["momentum"], row["a"], round(row["mean_b"] - row["mean_a"], 9)) for row in rows
+        )
+        assert found == [(rate, momentum, "adam", momentum) for rate in [1, 2] for momentum in [0.5, 0.9]]
+
+
+def test_likely_mistakes_are_pointed_out(syrinx):
+    shell(syrinx, """for a in 1 2; do echo "{\\"a\\": $a}" >>$SYRINX_METRICS; done""", "seeds = 3\ngrid.depth = [1, 2]")
+    log = syrinx.run().log()
+    assert "lacks {depth}, {seed}" in log and "`a` again without `step`" in log
+    assert "same value" in analyse(syrinx, "compare --metric a --by depth").out().replace("\n     ", "")
+    shell(syrinx, "true", "[params]\ntimeout = 1")
+    assert "is a setting of the sweep" in syrinx.run(code=2).log()
+    python(syrinx, "print('seed', seed)", "seeds = 2")
+    log = syrinx.run("--one", "--seed", 7).log()
+    assert "seed 7" in log and "no metrics" in log and "lacks" not in log
