@@ -1,7 +1,7 @@
 """The cost of orchestration: trivial runs on two slots, beside Ray Tune, Optuna, Dask and HyperQueue. Linux only.
 
     ./do bench scale                    # every section
-    ./do bench scale peers              # or: growth, resume, crowd
+    ./do bench scale peers              # or: growth, resume, cost, crowd
 
 Rates for Syrinx count the whole process, start-up included, with every result durable. Rates for the peers count
 from their first trial. Each section prints a Markdown table; run it on an otherwise idle machine.
@@ -42,6 +42,7 @@ for line in sys.stdin:
         print(json.dumps({"value": time.time()}), file=metrics)
     print(run["done"], flush=True)
 """
+REMOTE = ["--slots", "0", "--listen", "127.0.0.1:0", "--join-file", "join.json"]
 PEER_TRIALS = {"ray": 300, "optuna": 1000, "dask": 3000, "hyperqueue": 3000}
 
 
@@ -52,21 +53,21 @@ def start(folder: Path, sweep: str, *flags: str) -> subprocess.Popen[str]:
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
 
-def finish(process: subprocess.Popen[str]) -> float:
-    """Its peak memory in MiB."""
+def finish(process: subprocess.Popen[str]) -> tuple[float, float]:
+    """Its peak memory in MiB, and its CPU seconds."""
     assert process.stderr
     log = process.stderr.read()
     _, status, usage = os.wait4(process.pid, 0)
     if status or "have results" not in log:
         sys.exit(log)
-    return usage.ru_maxrss / 1024
+    return usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime
 
 
 def sweep(kind: str, runs: int) -> tuple[float, float, int]:
     """Runs a second, peak MiB, and the files left."""
     with tempfile.TemporaryDirectory() as name:
         began = time.perf_counter()
-        peak = finish(start(Path(name), SWEEPS[kind](runs), "--slots", "2"))
+        peak, _ = finish(start(Path(name), SWEEPS[kind](runs), "--slots", "2"))
         return runs / (time.perf_counter() - began), peak, sum(it.is_file() for it in Path(name, "out").rglob("*"))
 
 
@@ -123,13 +124,33 @@ def resume() -> None:
             row(kind, 1_000_000 - result[0], result[1] - began if result[0] else "it had finished: run this again")
 
 
+def cost() -> None:
+    """What a coordinator alone spends, with one worker in another process, over TLS."""
+    header("for each", "how many", "coordinator's CPU (µs)")
+    for unit, count, slots, text in [
+        ("run in a batch", 300_000, 2, SWEEPS["song, seeds"](300_000)),
+        (
+            "row of a curve",
+            2_000_000,
+            2,
+            'experiment = "song"\nseeds = 100\nparams = { T = 2, K = 2, episodes = 20000 }\n',
+        ),
+        ("run delivered alone", 1500, 100, 'experiment = "command"\ncommand = ["sleep", "0.6"]\nseeds = 1500\n'),
+    ]:
+        with tempfile.TemporaryDirectory() as name:
+            coordinator = start(Path(name), text, *REMOTE)
+            worker = [str(SYRINX), "worker", "--join", "join.json", "--slots", str(slots)]
+            subprocess.run(worker, cwd=name, stderr=subprocess.DEVNULL, check=True)
+            row(unit, count, 1e6 * finish(coordinator)[1] / count)
+
+
 def crowd(workers: int = 1000, seconds: int = 30, runs_each: int = 3) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    header("workers at once", "runs", "seconds", "expired leases", "coordinator's peak MiB")
+    header("workers at once", "runs", "seconds", "expired leases", "coordinator's peak MiB", "its CPU (s)")
     with tempfile.TemporaryDirectory() as name:
         folder, began = Path(name), time.perf_counter()
         text = f'experiment = "song"\nseeds = {workers * runs_each}\nparams.episodes = 1000000\n'
-        coordinator = start(folder, text, "--slots", "0", "--listen", "127.0.0.1:0", "--join-file", "join.json")
+        coordinator = start(folder, text, *REMOTE)
         simulated = subprocess.Popen(
             [SYRINX.parent / "examples" / "crowd", folder / "join.json", str(workers), str(seconds)]
         )
@@ -141,12 +162,12 @@ def crowd(workers: int = 1000, seconds: int = 30, runs_each: int = 3) -> None:
                 most, expired = max(most, len(seen["workers"])), seen["expired_leases"]
         if simulated.returncode:
             coordinator.kill()
-        peak = finish(coordinator)
-        row(most, workers * runs_each, time.perf_counter() - began, expired, round(peak))
+        peak, cpu = finish(coordinator)
+        row(most, workers * runs_each, time.perf_counter() - began, expired, round(peak), cpu)
 
 
 def main() -> None:
-    sections: dict[str, Callable[[], None]] = {it.__name__: it for it in [peers, growth, resume, crowd]}
+    sections: dict[str, Callable[[], None]] = {it.__name__: it for it in [peers, growth, resume, cost, crowd]}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("section", nargs="?", choices=sections)
     chosen = parser.parse_args().section
