@@ -11,8 +11,8 @@ use crate::cli::{self, Device};
 use crate::exhibits::LocalInputs;
 use crate::load::{Loaded, load};
 
-/// Processes take turns on a GPU, so a few with many seeds each do better than many with few.
-const GPU_SHARE: f64 = 0.5;
+/// Processes take turns on a GPU, so one with many seeds does better than several with few.
+const GPU_SHARE: f64 = 1.0;
 
 /// A GPU is best at this many times as many seeds at once as a core.
 const GPU_COHORT_FACTOR: u32 = 16;
