@@ -99,7 +99,9 @@ def main() -> None:
     parser.add_argument("--syrinx", type=lambda path: Path(path).resolve(), default=ROOT / "target/release/syrinx")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    torch.set_default_device(None if arguments.device == "cpu" else arguments.device)
+    if arguments.device == "cuda":
+        # `set_default_device` would slow the peers, by passing each of their calls through Python once more.
+        torch.set_default_tensor_type("torch.cuda.FloatTensor")
     print("| case | unit | Syrinx, µs | eager PyTorch, µs | ratio |\n|---|---|---|---|---|")
     for benchmark in [song, alien]:
         if arguments.only in [None, benchmark.__name__]:
