@@ -6,7 +6,7 @@
 #   ./do test [PYTEST ARGUMENTS]        build, and run every test
 #   ./do lint                           rustfmt, clippy, ruff and mypy
 #   ./do bench NAME [ARGUMENTS]         run benchmarks/NAME.py beside its peers
-# The first build fetches libtorch (0.5 GB, or 2.7 GB with --cuda), unless LIBTORCH names your own.
+# The first build fetches libtorch (0.5 GB, or 3.7 GB with --cuda), unless LIBTORCH names your own.
 set -eu
 root=$(cd "$(dirname "$0")" && pwd)
 torch_version=2.11.0
