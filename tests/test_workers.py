@@ -142,6 +142,7 @@ def test_a_second_ctrl_c_leaves_at_once(syrinx):
     pid = int(until(lambda: (syrinx.folder / "pid.log").exists() and (syrinx.folder / "pid.log").read_text()))
     process.send_signal(signal.SIGINT)
     until(lambda: "stopping" in process.log())
+    time.sleep(0.2)
     process.send_signal(signal.SIGINT)
     ends(process, 130, timeout=5)
     until(lambda: not psutil.pid_exists(pid), timeout=5)
