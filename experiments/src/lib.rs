@@ -2,6 +2,7 @@
 
 pub mod alien;
 pub mod command;
+mod exit;
 mod experiment;
 mod maths;
 pub mod random;

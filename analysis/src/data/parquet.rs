@@ -12,7 +12,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader
 use parquet::file::statistics::Statistics;
 use rayon::prelude::*;
 use syrinx_sweep::format::{FORMAT_KEY, FORMAT_VERSION};
-use syrinx_sweep::{Value, ValueType};
+use syrinx_sweep::{Value, ValueType, schema};
 
 use crate::error::{Error, Result};
 
@@ -109,12 +109,7 @@ impl ParquetFile {
 
 /// A column of all the files, one after another. It is null in a file that lacks it.
 pub fn column(files: &[ParquetFile], name: &str, value_type: ValueType) -> Result<ArrayRef> {
-    let as_type = match value_type {
-        ValueType::Bool => DataType::Boolean,
-        ValueType::Integer => DataType::Int64,
-        ValueType::Float => DataType::Float64,
-        ValueType::Text => DataType::Utf8,
-    };
+    let as_type = schema::data_type(value_type);
     let read = |file: &ParquetFile| file.column(name, &as_type);
     let parts: Result<Vec<_>> = match files.iter().map(ParquetFile::len).sum::<usize>() >= WORTH_THREADS {
         true => files.par_iter().map(read).collect(),

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use syrinx_sweep::digest;
 
-use super::durable::Draft;
+use super::durable::{self, Draft};
 use super::layout::{Folder, Part};
 
 pub struct Inbox {
@@ -46,12 +46,13 @@ impl Inbox {
     /// When this returns, the shard survives a crash.
     pub fn commit(&self, shard: Draft, digest: &str) -> io::Result<()> {
         let bytes = shard.file().metadata()?.len();
+        // Before taking the lock, so that closing a segment does not wait for a large shard.
         shard.file().sync_all()?;
         let segment = self.open.read().expect("no commit panics");
         let folder = segment_path(&self.folder, segment.part);
         segment.bytes.fetch_add(bytes, Relaxed);
         let place = segment.shards.fetch_add(1, Relaxed);
-        shard.commit(&folder.join(format!("{place:08}-{digest}.tar")))
+        durable::rename(shard.path(), &folder.join(format!("{place:08}-{digest}.tar")))
     }
 
     /// How many shards and bytes are waiting.

@@ -13,6 +13,7 @@ use super::process::{Process, Progress};
 use super::snapshot::RunFiles;
 use super::supervisor::{Exit, GRACE, Request};
 use super::workspace::Workspace;
+use crate::exit::how_it_ended;
 use crate::{Host, Outcome, Setup, Signal, Trainer};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -219,11 +220,9 @@ fn watch(
 }
 
 fn describe(name: &str, exit: Exit, log: &str) -> String {
-    let how = match (exit.code, exit.signal) {
-        (Some(0), _) => "ended without printing the run's `done` line".to_owned(),
-        (Some(code), _) => format!("exited with status {code}"),
-        (_, Some(9)) => "was killed by signal 9, perhaps for lack of memory".to_owned(),
-        (_, signal) => format!("was killed by signal {}", signal.unwrap_or_default()),
+    let how = match exit.code {
+        Some(0) => "ended without printing the run's `done` line".to_owned(),
+        code => how_it_ended(code, exit.signal).unwrap_or_else(|| "ended in an unknown way".to_owned()),
     };
     match log.lines().map(str::trim).rfind(|line| !line.is_empty()) {
         Some(last) => {

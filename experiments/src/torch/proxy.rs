@@ -13,6 +13,7 @@ use syrinx_sweep::Value;
 
 use super::wire::{Answer, Call, Placement, Start, Train, Wire};
 use super::{executable, remedy};
+use crate::exit::how_it_ended;
 use crate::{Experiment, Host, Outcome, Setup, Signal, Trainer};
 
 /// After this long without a word from the process, the proxy itself looks whether the run should stop.
@@ -167,12 +168,9 @@ impl Process {
         if !has_gone {
             let _ = self.child.kill();
         }
-        let how = match self.child.wait().ok().filter(|_| has_gone).map(|status| (status.code(), status.signal())) {
-            Some((Some(code), _)) => format!("exited with status {code}"),
-            Some((_, Some(9))) => "was killed by signal 9, perhaps for lack of memory".to_owned(),
-            Some((_, Some(signal))) => format!("was killed by signal {signal}"),
-            _ => format!("could not be understood ({error})"),
-        };
+        let status = self.child.wait().ok().filter(|_| has_gone);
+        let how = status.and_then(|status| how_it_ended(status.code(), status.signal()));
+        let how = how.unwrap_or_else(|| format!("could not be understood ({error})"));
         let log = self.log().unwrap_or_default();
         let last = log.lines().rfind(|line| !line.trim().is_empty()).map_or(String::new(), |line| format!(": {line}"));
         (format!("`syrinx-torch` {how}{last}"), log)
