@@ -70,6 +70,12 @@ pub enum Device {
     Cuda,
 }
 
+/// A scheduler that starts the workers.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum On {
+    Slurm,
+}
+
 impl From<Device> for syrinx_worker::Device {
     fn from(device: Device) -> Self {
         match device {
@@ -139,6 +145,15 @@ pub struct Run {
     /// How long a silent worker keeps its runs
     #[arg(long, value_name = "TIME", default_value = "20s", value_parser = lease, help_heading = "Other machines")]
     pub lease: Duration,
+    /// Have a cluster's scheduler run the workers
+    #[arg(long, value_enum, value_name = "SCHEDULER", conflicts_with = "one", help_heading = "Other machines")]
+    pub on: Option<On>,
+    /// Print what --on would submit, and submit nothing
+    #[arg(long, requires = "on", help_heading = "Other machines")]
+    pub dry_run: bool,
+    /// Submit the coordinator too and return, so that you can log out
+    #[arg(long, requires = "on", help_heading = "Other machines")]
+    pub detach: bool,
     /// How to print the closing table
     #[arg(long, value_enum, default_value = "table")]
     pub format: syrinx_analysis::Format,

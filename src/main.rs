@@ -42,7 +42,10 @@ fn main() -> ExitCode {
     progress::start_logging(cli.verbose);
     let exit = match cli.command {
         Command::Run(arguments) if arguments.one => commands::one::run(&arguments),
-        Command::Run(arguments) => commands::run::run(arguments),
+        Command::Run(arguments) => match arguments.on {
+            None => commands::run::run(arguments),
+            Some(cli::On::Slurm) => commands::run::slurm::run(arguments),
+        },
         Command::Plan(arguments) => commands::plan::run(&arguments),
         Command::Worker(arguments) => commands::worker::run(arguments),
         Command::Status(arguments) => commands::status::run(&arguments),

@@ -1,6 +1,7 @@
 //! `syrinx run`: a coordinator, and a worker beside it on a private socket.
 
 pub(super) mod preflight;
+pub mod slurm;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
