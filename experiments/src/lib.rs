@@ -7,6 +7,7 @@ mod experiment;
 mod maths;
 pub mod random;
 mod scratch;
+mod sheet;
 pub mod song;
 pub mod tensors;
 pub mod torch;

@@ -14,6 +14,8 @@ pub type Values = [f32; 3];
 pub struct Settings {
     pub rules: Rules,
     pub episodes: usize,
+    /// The chance that a hit is paid. One that is not is remembered as a miss that ended the token.
+    pub reward_probability: f64,
     pub gamma: f32,
     pub batch_size: usize,
     pub memory: usize,
@@ -59,6 +61,8 @@ pub struct Agent {
     dealing: Dice,
     exploring: Dice,
     sampling: Dice,
+    /// `None` if every hit is paid.
+    paying: Option<Dice>,
     pub progress: Progress,
 }
 
@@ -72,7 +76,8 @@ pub fn step(agents: &mut [Agent], networks: &mut dyn QNetworks, deck: &dyn Deck)
     for (member, agent) in agents.iter_mut().enumerate().filter(|(_, agent)| !agent.progress.is_over()) {
         let transition = agent.game.play(explored[member].unwrap_or_else(|| Action::ALL[best(&values[member])]));
         agent.progress.add_right(transition.hit.into());
-        agent.memory.push(transition);
+        let hit = transition.hit && agent.is_paid();
+        agent.memory.push(Transition { hit, ..transition });
         let sample = agent.memory.sample(agent.settings.batch_size, &mut agent.sampling);
         let nexts: Vec<_> = sample.iter().map(|it| it.next.unwrap_or(it.view)).collect();
         let later = networks.target_values(member, &nexts);
@@ -109,6 +114,7 @@ impl Agent {
             dealing,
             exploring: Dice::new(seed, "exploring"),
             sampling: Dice::new(seed, "sampling"),
+            paying: (settings.reward_probability < 1.0).then(|| Dice::new(seed, "paying")),
             progress: Progress::new(settings.episodes),
         }
     }
@@ -121,18 +127,28 @@ impl Agent {
         (self.exploring.fraction() < epsilon).then(|| Action::ALL[self.exploring.below(Action::ALL.len())])
     }
 
+    fn is_paid(&mut self) -> bool {
+        self.paying.as_mut().is_none_or(|dice| dice.fraction() < self.settings.reward_probability)
+    }
+
     pub fn save(&self, tensors: &mut Tensors) {
         self.game.save(tensors);
         self.memory.save(tensors);
         self.progress.save(tensors);
-        [&self.dealing, &self.exploring, &self.sampling].iter().for_each(|dice| dice.save(tensors));
+        [&self.dealing, &self.exploring, &self.sampling]
+            .into_iter()
+            .chain(&self.paying)
+            .for_each(|dice| dice.save(tensors));
     }
 
     pub fn restore(&mut self, tensors: &Tensors) -> Result<(), Damaged> {
         self.game.restore(tensors)?;
         self.memory.restore(tensors)?;
         self.progress.restore(tensors)?;
-        [&mut self.dealing, &mut self.exploring, &mut self.sampling].into_iter().try_for_each(|it| it.restore(tensors))
+        [&mut self.dealing, &mut self.exploring, &mut self.sampling]
+            .into_iter()
+            .chain(&mut self.paying)
+            .try_for_each(|it| it.restore(tensors))
     }
 }
 
@@ -172,17 +188,22 @@ mod tests {
         }
     }
 
-    #[test]
-    fn a_table_learns_the_discounted_reward() {
+    fn learner(reward_probability: f64) -> ([Agent; 1], Table, Shuffled) {
         let parameters = Parameters::with(&[
             ("episodes", 41.into()),
             ("terminal", "token".into()),
             ("presentations", 1000.into()),
             ("epsilon_decay", 20.0.into()),
+            ("reward_probability", reward_probability.into()),
         ]);
         let (deck, zeros) = (Shuffled::training(&parameters), vec![[[0.0; 3]; FACINGS]; TOKENS]);
-        let mut table = Table { values: zeros.clone(), target: zeros, copies: 0 };
-        let mut agents = [Agent::new(parameters.dqn().unwrap(), &deck, 0)];
+        let table = Table { values: zeros.clone(), target: zeros, copies: 0 };
+        ([Agent::new(parameters.dqn().unwrap(), &deck, 0)], table, deck)
+    }
+
+    #[test]
+    fn a_table_learns_the_discounted_reward() {
+        let (mut agents, mut table, deck) = learner(1.0);
         let mut steps = 0;
         while !agents[0].progress.is_over() {
             step(&mut agents, &mut table, &deck);
@@ -195,5 +216,27 @@ mod tests {
             assert_eq!(best(&values), action as usize);
             assert!((values[action as usize] - expected).abs() < 0.01, "facing {facing}: {values:?}");
         }
+    }
+
+    #[test]
+    fn a_hit_that_is_seldom_paid_is_worth_its_chance_and_still_counts() {
+        let (mut agents, mut table, deck) = learner(0.25);
+        while !agents[0].progress.is_over() {
+            step(&mut agents, &mut table, &deck);
+        }
+        let hits = deck.tokens.iter().map(|&token| table.values[token][token / 11 * 2][Action::Shoot as usize]);
+        let worth = hits.sum::<f32>() / deck.tokens.len() as f32;
+        assert!((worth - 0.25).abs() < 0.05, "{worth}");
+        assert!(agents[0].progress.curve("share", None).columns[1].1.iter().all(|share| share.unwrap() > 0.9));
+    }
+
+    #[test]
+    fn payments_go_on_from_a_checkpoint() {
+        let ([mut first], [mut second], mut saved) = (learner(0.5).0, learner(0.5).0, Tensors::default());
+        let payments = |agent: &mut Agent| [(); 64].map(|()| agent.is_paid());
+        payments(&mut first);
+        first.save(&mut saved);
+        second.restore(&saved).unwrap();
+        assert_eq!(payments(&mut first), payments(&mut second));
     }
 }

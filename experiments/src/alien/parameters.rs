@@ -52,6 +52,8 @@ parameters! {
         start: Option<Start> = of_dqn(Parameter::choice("start", "random", Start::NAMES)),
         /// Whose last step is terminal‡.
         terminal: Option<Terminal> = of_dqn(Parameter::choice("terminal", "episode", Terminal::NAMES)),
+        /// The chance that a hit in training is paid. The curves and the test count every hit.
+        reward_probability: Option<f64> = of_dqn(Parameter::float("reward_probability", 1.0, 0.0..=1.0).neutral_at(1.0)),
         /// An episode is the training tokens, shuffled, this many times‡.
         repeats: usize = Parameter::integer("repeats", 8, 1..=100),
         /// Step size of plain gradient descent.
@@ -165,6 +167,7 @@ impl Parameters {
         Some(Settings {
             rules: Rules { presentations, shots, start, terminal },
             episodes: self.episodes,
+            reward_probability: self.reward_probability?,
             gamma: self.gamma?,
             batch_size: self.batch_size,
             memory: self.memory?,

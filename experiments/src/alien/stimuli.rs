@@ -5,7 +5,7 @@ use std::io;
 use super::game::{CATEGORIES, Deck, Sound};
 use super::tracks::{Track, reconstruct};
 use super::{Dice, Parameters, table};
-use crate::Inputs;
+use crate::{Inputs, sheet};
 
 /// Tokens in a category.
 pub(super) const NUMBERS: usize = 11;
@@ -25,10 +25,7 @@ pub struct Stimuli {
 impl Stimuli {
     pub fn new(parameters: &Parameters, inputs: &mut dyn Inputs) -> io::Result<Self> {
         let Some(file) = &parameters.tracks else { return Ok(Self::reconstructed(parameters)) };
-        let text = String::from_utf8_lossy(&std::fs::read(inputs.input(file)?)?).into_owned();
-        let name = file.rsplit_once('#').map_or(&**file, |(name, _digest)| name);
-        let unreadable = |reason| io::Error::other(format!("{name} is not a table of tracks: {reason}"));
-        Ok(Self::of_tracks(parameters, table::read(&text).map_err(unreadable)?))
+        Ok(Self::of_tracks(parameters, sheet::read(file, "a table of tracks", inputs, table::read)?))
     }
 
     /// For parameters that name no table.

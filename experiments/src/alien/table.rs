@@ -1,9 +1,10 @@
 //! The user's table of peak tracks.
 
-use csv::{ReaderBuilder, StringRecord, Trim};
+use csv::StringRecord;
 
 use super::stimuli::{NUMBERS, TOKENS};
 use super::tracks::{CATEGORY_NAMES, Knot, Track};
+use crate::sheet;
 
 const COLUMNS: [&str; 5] = ["category", "token", "ms", "lower_hz", "upper_hz"];
 
@@ -14,21 +15,20 @@ fn plain(name: &str) -> String {
 
 /// The tracks, token by token. The error says where the table is wrong and what would be right.
 pub fn read(text: &str) -> Result<Vec<Track>, String> {
-    let (rows, places, separator) = [b',', b';', b'\t', b'|']
+    let (rows, places, separator) = sheet::SEPARATORS
         .into_iter()
         .find_map(|separator| below_header(text, separator).map(|(rows, places)| (rows, places, separator)))
         .ok_or_else(|| format!("it needs a header with the columns {}", COLUMNS.join(", ")))?;
     let mut tracks = vec![Track::default(); TOKENS];
-    for (line, row) in rows.iter().filter(|(_, row)| row.iter().any(|cell| !cell.is_empty())) {
+    for (line, row) in &rows {
         let cell = |column: usize| row.get(places[column]).unwrap_or_default();
         let refuse = |column, wanted: &str| {
             format!("line {line} has {:?} under `{}`, which takes {wanted}", cell(column), COLUMNS[column])
         };
         let number = |column| {
             // A comma before three digits may mark thousands, and a wrong guess would pass for a frequency.
-            let is_decimal = separator != b',' && cell(column).rsplit_once(',').is_some_and(|(_, end)| end.len() != 3);
-            let spelled = if is_decimal { cell(column).replace(',', ".") } else { cell(column).to_owned() };
-            let number = spelled.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+            let is_ambiguous = cell(column).rsplit_once(',').is_some_and(|(_, end)| end.len() == 3);
+            let number = sheet::number(cell(column), separator).filter(|number| *number >= 0.0 && !is_ambiguous);
             number.ok_or_else(|| refuse(column, "a number from 0 up, with no unit and no thousands mark"))
         };
         let category = CATEGORY_NAMES.iter().position(|name| *name == plain(cell(0)));
@@ -56,10 +56,7 @@ type Rows = Vec<(usize, StringRecord)>;
 
 /// The rows below the first that names all the columns, with their lines, and the places of those columns.
 fn below_header(text: &str, separator: u8) -> Option<(Rows, Vec<usize>)> {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(separator).has_headers(false).trim(Trim::All).buffer_capacity(256);
-    let cells = |line: &str| builder.from_reader(line.as_bytes()).into_records().next()?.ok();
-    let mut rows = (1..).zip(text.lines()).filter_map(|(number, line)| Some((number, cells(line)?)));
+    let mut rows = sheet::rows(text, separator).into_iter();
     let places = |row: StringRecord| COLUMNS.iter().map(|name| row.iter().position(|it| plain(it) == *name)).collect();
     let places = rows.by_ref().take(100).find_map(|(_, row)| places(row))?;
     Some((rows.collect(), places))
