@@ -43,10 +43,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for settings in env::args().skip(1) {
         let mut condition = declaration.defaults();
         for setting in settings.split(',') {
-            let (name, value) = setting.split_once('=').ok_or("write NAME=NUMBER,NAME=NUMBER")?;
+            let (name, value) = setting.split_once('=').ok_or("write NAME=VALUE,NAME=VALUE")?;
             let position = declaration.position(name).ok_or(format!("song has no parameter `{name}`"))?;
-            condition[position] = declaration.parameters[position].accept(&Value::Float(value.parse()?))?;
+            let value = value.parse().map(Value::Float).or(value.parse().map(Value::Bool)).unwrap_or(value.into());
+            condition[position] = declaration.parameters[position].accept(&value)?;
         }
+        declaration.clear_inapplicable(&mut condition);
         let (guess, parameters) = (Song.assess(&condition)?.seconds, Parameters::from_values(&condition));
         let (mut trainer, began) = (Native::new(level, &Setup::default()), Instant::now());
         let (mut seed, mut quickest, mut rewards) = (0, f64::INFINITY, 0.0);

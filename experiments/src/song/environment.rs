@@ -3,7 +3,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x8};
 
-use super::{Parameters, PerNote};
+use super::feedback::Feedback;
+use super::{LogProbability, Parameters, PerNote, RewardPer};
 use crate::maths::clamp;
 use crate::random::Stream;
 use crate::tensors::{Damaged, Tensors};
@@ -19,11 +20,14 @@ pub enum Phase {
 pub struct Episode {
     /// The noise inputs. The rest of a note's state is its one-hot position.
     pub state: PerNote,
-    /// The mean plus exploration noise, before clipping.
+    /// The mean plus exploration noise, where the policy's density is taken: before clipping, or after it.
     pub sample: PerNote,
-    pub errors: PerNote,
+    /// The deviation of that noise.
+    pub sigma: f64,
+    /// What the learner was given, with a column for each of [`Parameters::channels`].
     pub rewards: PerNote,
     pub total_error: f32,
+    /// What the song earned, however it was given, so that all conditions are measured alike.
     pub total_reward: f32,
 }
 
@@ -35,39 +39,35 @@ pub struct Environment {
     drift: Stream,
     state_noise: Stream,
     exploration: Stream,
+    feedback: Feedback,
     state: PerNote,
+    /// Each note's distance from the tutor's, and each dimension's.
+    errors: PerNote,
+    misses: PerNote,
     episode: Episode,
 }
 
-/// The tutor before any drift.
-pub fn first_tutor(parameters: &Parameters) -> PerNote {
-    let Parameters { notes, dims, tutor_amplitude, .. } = *parameters;
-    let mut tutor = PerNote::zeros(notes, dims);
-    for note in 0..notes {
-        let ramp = 2.0 * note as f64 / (notes - 1).max(1) as f64 - 1.0;
-        (0..dims).for_each(|dimension| tutor.set(note, dimension, tutor_amplitude * ramp as f32));
-    }
-    tutor
-}
-
 impl Environment {
-    pub fn new(level: Level, parameters: &Parameters, seed: u64) -> Self {
+    pub fn new(level: Level, parameters: &Parameters, tutor: &PerNote, seed: u64) -> Self {
         let table = |columns| PerNote::zeros(parameters.notes, columns);
         let (mut state, mut state_noise) = (table(parameters.noise_inputs), Stream::new(level, seed, "state"));
         state_noise.normal(parameters.state_noise, state.lanes_mut());
         Self {
             level,
             parameters: parameters.clone(),
-            tutor: first_tutor(parameters),
+            tutor: tutor.clone(),
             drift: Stream::new(level, seed, "drift"),
             state_noise,
             exploration: Stream::new(level, seed, "exploration"),
+            feedback: Feedback::new(level, parameters, seed),
             state,
+            errors: table(1),
+            misses: table(parameters.dims),
             episode: Episode {
                 state: table(parameters.noise_inputs),
                 sample: table(parameters.dims),
-                errors: table(1),
-                rewards: table(1),
+                sigma: parameters.sigma,
+                rewards: table(parameters.channels()),
                 total_error: 0.0,
                 total_reward: 0.0,
             },
@@ -90,12 +90,15 @@ impl Environment {
 
     /// Sings the episode that follows `finished` others. `output` is the actor's for [`Self::state`], not yet clamped.
     pub fn sing(&mut self, output: &PerNote, finished: usize, phase: Phase) {
-        let Parameters { drift_interval, state_noise, sigma, .. } = self.parameters;
+        let Parameters { drift_interval, state_noise, final_sigma_ratio, .. } = self.parameters;
         if phase == Phase::Training && finished > 0 && finished.is_multiple_of(drift_interval) {
             self.move_tutor();
         }
+        if final_sigma_ratio < 1.0 {
+            self.episode.sigma = self.parameters.sigma_after(finished);
+        }
         match phase {
-            Phase::Training => self.exploration.normal(sigma as f32, self.episode.sample.lanes_mut()),
+            Phase::Training => self.exploration.normal(self.episode.sigma as f32, self.episode.sample.lanes_mut()),
             Phase::Evaluation => self.episode.sample.lanes_mut().fill(Default::default()),
         }
         std::mem::swap(&mut self.state, &mut self.episode.state);
@@ -115,47 +118,44 @@ impl Environment {
 
     #[inline(always)]
     fn compare<S: Simd>(&mut self, simd: S, output: &PerNote) {
-        let Parameters { mean_limit, note_limit, .. } = self.parameters;
-        for (group, error) in self.episode.errors.lanes_mut().iter_mut().enumerate() {
+        let Parameters { mean_limit, note_limit, log_probability, .. } = self.parameters;
+        for (group, error) in self.errors.lanes_mut().iter_mut().enumerate() {
             let mut squares = f32x8::splat(simd, 0.0);
-            let samples = self.episode.sample.group_mut(group);
-            for ((sample, &output), &tutor) in samples.iter_mut().zip(output.group(group)).zip(self.tutor.group(group))
+            let written = self.episode.sample.group_mut(group).iter_mut().zip(self.misses.group_mut(group));
+            for ((sample, size), (&output, &tutor)) in
+                written.zip(output.group(group).iter().zip(self.tutor.group(group)))
             {
-                let sung = clamp(output.simd_into(simd), mean_limit) + f32x8::simd_from(simd, *sample);
-                let miss = clamp(sung, note_limit) - f32x8::simd_from(simd, tutor);
+                let drawn = clamp(output.simd_into(simd), mean_limit) + f32x8::simd_from(simd, *sample);
+                let sung = clamp(drawn, note_limit);
+                let miss = sung - f32x8::simd_from(simd, tutor);
                 squares = miss.mul_add_precise(miss, squares);
-                *sample = *sung;
+                *sample = if log_probability == LogProbability::Clipped { *sung } else { *drawn };
+                *size = *miss.abs();
             }
             *error = *squares.sqrt();
         }
     }
 
     fn reward(&mut self) {
-        let Parameters { notes, segments, bonus, bonus_threshold, .. } = self.parameters;
-        let Episode { errors, rewards, total_error, total_reward, .. } = &mut self.episode;
-        let (length, rewards) = (notes / segments, rewards.column_mut());
-        let mut total = 0.0;
-        for (errors, rewards) in errors.column().chunks(length).zip(rewards.chunks_mut(length)) {
-            let error: f32 = errors.iter().sum();
-            rewards[length - 1] = -error;
-            total += error;
-        }
+        let Parameters { notes, segments, bonus, bonus_threshold, reward_per, .. } = self.parameters;
+        let total: f32 = self.errors.column().chunks(notes / segments).map(|errors| errors.iter().sum::<f32>()).sum();
         let bonus = if total < bonus_threshold * notes as f32 { bonus } else { 0.0 };
-        rewards[notes - 1] += bonus;
-        (*total_error, *total_reward) = (total, bonus - total);
+        (self.episode.total_error, self.episode.total_reward) = (total, bonus - total);
+        let errors = if reward_per == RewardPer::Dimension { &self.misses } else { &self.errors };
+        self.feedback.give(errors, bonus, &mut self.episode.rewards);
     }
 
     pub fn save(&self, tensors: &mut Tensors) {
-        for (name, table) in [("tutor", &self.tutor), ("state", &self.state)] {
-            let values = table.lanes().as_flattened();
-            tensors.insert(name, &[values.len()], values);
-        }
+        self.tutor.save("tutor", tensors);
+        self.state.save("state", tensors);
+        self.feedback.save(tensors);
         [&self.drift, &self.state_noise, &self.exploration].iter().for_each(|stream| stream.save(tensors));
     }
 
     pub fn restore(&mut self, tensors: &Tensors) -> Result<(), Damaged> {
-        tensors.copy_to("tutor", self.tutor.lanes_mut().as_flattened_mut())?;
-        tensors.copy_to("state", self.state.lanes_mut().as_flattened_mut())?;
+        self.tutor.restore("tutor", tensors)?;
+        self.state.restore("state", tensors)?;
+        self.feedback.restore(tensors)?;
         [&mut self.drift, &mut self.state_noise, &mut self.exploration]
             .into_iter()
             .try_for_each(|it| it.restore(tensors))

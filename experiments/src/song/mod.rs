@@ -5,10 +5,13 @@
 
 mod advantage;
 mod environment;
+mod feedback;
 pub mod native;
 mod parameters;
 mod per_note;
 mod record;
+mod table;
+mod tutor;
 mod weights;
 
 use std::io;
@@ -17,9 +20,10 @@ use syrinx_sweep::{Declaration, Demand, Exhibit, Invalid, Metric, Value, ValueTy
 
 pub use advantage::Estimates;
 pub use environment::{Environment, Episode, Phase};
-pub use parameters::{EngineName, Model, Parameters};
+pub use parameters::{Advantage, EngineName, LogProbability, Model, Parameters, RewardPer, Targets, Tutor};
 pub use per_note::PerNote;
 pub use record::Record;
+pub use tutor::first_tutor;
 pub use weights::{Linear, Role, Weights};
 
 use crate::{Experiment, Inputs};
@@ -53,7 +57,11 @@ impl Experiment for Song {
         })
     }
 
-    fn exhibits(&self, condition: &[Value], _inputs: &mut dyn Inputs) -> io::Result<Vec<Exhibit>> {
+    fn check_files(&self, condition: &[Value], inputs: &mut dyn Inputs) -> io::Result<()> {
+        first_tutor(&Parameters::from_values(condition), inputs).map(drop)
+    }
+
+    fn exhibits(&self, condition: &[Value], inputs: &mut dyn Inputs) -> io::Result<Vec<Exhibit>> {
         let parameters = Parameters::from_values(condition);
         let row = |(index, value): (usize, f32)| {
             let (note, dimension) = (index / parameters.dims + 1, index % parameters.dims + 1);
@@ -61,18 +69,18 @@ impl Experiment for Song {
         };
         Ok(vec![Exhibit {
             name: "tutor",
-            depends_on: &["T", "dims", "tutor_amplitude"],
+            depends_on: &["T", "dims", "tutor_file", "tutor", "tutor_seed", "tutor_amplitude"],
             columns: &[("note", ValueType::Integer), ("dimension", ValueType::Integer), ("value", ValueType::Float)],
-            rows: environment::first_tutor(&parameters).row_major().enumerate().map(row).collect(),
+            rows: first_tutor(&parameters, inputs)?.row_major().enumerate().map(row).collect(),
         }])
     }
 }
 
 /// Up to 64 seeds at once, and fewer if their networks would leave the cache or their curves fill the memory.
 fn torch_demand(parameters: &Parameters) -> Demand {
-    let Parameters { notes, hidden, epochs, episodes, .. } = *parameters;
+    let Parameters { notes, hidden, episodes, .. } = *parameters;
     let numbers = parameters.weights() as usize + 2 * notes * hidden;
     let together = (1_000_000 / numbers).min(2_000_000 / episodes).clamp(1, 64);
-    let episode = epochs as f64 * (numbers as f64 * 4e-9 + 2e-4 / together as f64);
+    let episode = parameters.updates() as f64 * (numbers as f64 * 4e-9 + 2e-4 / together as f64);
     Demand { engine: EngineName::Torch.name(), seconds: episodes as f64 * episode, together: together as u32 }
 }

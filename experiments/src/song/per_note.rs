@@ -1,6 +1,7 @@
 //! A few numbers for each note of a song, laid out so that one vector holds one of them for eight notes.
 
 pub use crate::random::LANES;
+use crate::tensors::{Damaged, Tensors};
 
 /// The last group of notes is padded to [`LANES`]. What the padding holds never reaches a result.
 #[derive(Clone, Debug)]
@@ -15,18 +16,22 @@ impl PerNote {
         Self { notes, columns, lanes: vec![[0.0; LANES]; notes.div_ceil(LANES) * columns] }
     }
 
+    #[inline]
     pub fn notes(&self) -> usize {
         self.notes
     }
 
+    #[inline]
     pub fn columns(&self) -> usize {
         self.columns
     }
 
+    #[inline]
     pub fn get(&self, note: usize, column: usize) -> f32 {
         self.lanes[note / LANES * self.columns + column][note % LANES]
     }
 
+    #[inline]
     pub fn set(&mut self, note: usize, column: usize, value: f32) {
         self.lanes[note / LANES * self.columns + column][note % LANES] = value;
     }
@@ -43,10 +48,19 @@ impl PerNote {
         &self.lanes.as_flattened()[..self.notes]
     }
 
-    #[inline]
-    pub fn column_mut(&mut self) -> &mut [f32] {
-        assert_eq!(self.columns, 1);
-        &mut self.lanes.as_flattened_mut()[..self.notes]
+    /// From the order of [`Self::row_major`].
+    pub fn fill(&mut self, values: &[f32]) {
+        let columns = self.columns;
+        values.iter().enumerate().for_each(|(place, &value)| self.set(place / columns, place % columns, value));
+    }
+
+    pub(super) fn save(&self, name: &str, tensors: &mut Tensors) {
+        let values = self.lanes.as_flattened();
+        tensors.insert(name, &[values.len()], values);
+    }
+
+    pub(super) fn restore(&mut self, name: &str, tensors: &Tensors) -> Result<(), Damaged> {
+        tensors.copy_to(name, self.lanes.as_flattened_mut())
     }
 
     /// Every column of the first group of notes, then of the second, and so on.

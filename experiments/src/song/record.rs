@@ -161,8 +161,9 @@ fn sum(rewards: &[f32]) -> f64 {
     rewards.iter().map(|&reward| f64::from(reward)).sum()
 }
 
-/// The mean of a chi distribution with `dims` degrees of freedom, times σ.
+/// The mean of a chi distribution with `dims` degrees of freedom, times the last σ.
 fn noise_floor(parameters: &Parameters) -> f64 {
     let half = parameters.dims as f64 / 2.0;
-    parameters.sigma * std::f64::consts::SQRT_2 * libm::exp(libm::lgamma(half + 0.5) - libm::lgamma(half))
+    let sigma = parameters.sigma_after(parameters.episodes - 1);
+    sigma * std::f64::consts::SQRT_2 * libm::exp(libm::lgamma(half + 0.5) - libm::lgamma(half))
 }

@@ -23,14 +23,14 @@ impl Role {
     pub fn outputs(self, parameters: &Parameters) -> usize {
         match self {
             Role::Actor => parameters.dims,
-            Role::Critic => 1,
+            Role::Critic => parameters.channels(),
         }
     }
 
     pub fn learning_rate(self, parameters: &Parameters) -> f64 {
         match self {
             Role::Actor => parameters.actor_learning_rate,
-            Role::Critic => parameters.critic_learning_rate,
+            Role::Critic => parameters.critic_learning_rate.unwrap_or_default(),
         }
     }
 }

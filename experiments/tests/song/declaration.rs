@@ -42,6 +42,7 @@ fn what_cannot_run_is_refused_with_a_remedy() {
         ("T=12 K=8", "K", "1, 2, 3, 4, 6, 12"),
         ("T=4 K=8", "K", "1, 2, 4"),
         ("tutor_amplitude=2", "tutor_amplitude", "note_limit"),
+        ("T=1 K=1 normalise_advantages=true", "normalise_advantages", "raise `T`"),
         ("T=4096 hidden=16384", "hidden", "lower `hidden`"),
         ("epochs=1000 hidden=16384", "hidden", "`epochs`"),
     ] {
@@ -53,7 +54,6 @@ fn what_cannot_run_is_refused_with_a_remedy() {
 #[test]
 fn each_end_of_each_range_is_refused_or_runs() {
     let mut trainer = (ENGINES[0].start)(&Setup::default()).unwrap();
-    let base = condition("K=1 episodes=3 evaluation_episodes=1 hidden=5");
     for (position, parameter) in Song.declaration().parameters.iter().enumerate() {
         let ends = match &parameter.kind {
             Kind::Integer(range) => [Value::Integer(*range.start()), Value::Integer(*range.end())],
@@ -61,7 +61,9 @@ fn each_end_of_each_range_is_refused_or_runs() {
             _ => continue,
         };
         for end in ends {
-            let mut condition = base.clone();
+            let applies = parameter.only_when.iter().filter(|(_, values)| values[0] != Value::Null);
+            let applies: String = applies.map(|(other, values)| format!("{other}={}", values[0])).collect();
+            let mut condition = condition(&format!("K=1 episodes=3 evaluation_episodes=1 hidden=5 {applies}"));
             condition[position] = end.clone();
             if Song.assess(&condition).is_ok_and(|demand| demand.seconds < 0.1) {
                 let outcome = trainer.train(&condition, &[u64::MAX], &mut Worker::always(Signal::Continue)).remove(0);

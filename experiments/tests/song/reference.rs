@@ -2,10 +2,12 @@
 
 use syrinx_experiments::Level;
 use syrinx_experiments::random::{LANES, Stream};
-use syrinx_experiments::song::{Parameters, Role, Weights};
+use syrinx_experiments::song::{
+    Advantage, LogProbability, Model, Parameters, RewardPer, Role, Targets, Tutor, Weights,
+};
 use syrinx_experiments::tensors::Tensors;
 
-use crate::support::{bytes, condition, metric, rewards, run};
+use crate::support::{OPTIONS, bytes, condition, metric, rewards, run};
 
 type Matrix = Vec<Vec<f64>>;
 
@@ -109,7 +111,7 @@ impl Learner {
         }
     }
 
-    fn adam(&mut self, parameters: &Parameters, gradient: &Mlp) {
+    fn adam(&mut self, parameters: &Parameters, gradient: &Mlp, boost: f64) {
         let Parameters { adam_beta1: beta1, adam_beta2: beta2, adam_epsilon: epsilon, .. } = *parameters;
         self.steps += 1;
         let corrections = (1.0 - beta1.powi(self.steps), 1.0 - beta2.powi(self.steps));
@@ -119,7 +121,7 @@ impl Learner {
                 *first = beta1 * *first + (1.0 - beta1) * slope;
                 *second = beta2 * *second + (1.0 - beta2) * slope * slope;
                 self.weights.0[array][index] -=
-                    self.rate * *first / corrections.0 / ((*second / corrections.1).sqrt() + epsilon);
+                    boost * self.rate * *first / corrections.0 / ((*second / corrections.1).sqrt() + epsilon);
             }
         }
     }
@@ -132,16 +134,132 @@ struct Outcome {
     rewards: Vec<f64>,
     /// Per note, in each episode of both phases.
     errors: Vec<f64>,
-    networks: [Mlp; 2],
+    networks: Vec<Mlp>,
+}
+
+fn first_tutor(p: &Parameters) -> Matrix {
+    let seed = p.tutor_seed.unwrap_or_default() as u64;
+    let random = draw(p.notes, p.dims, |lanes| Stream::new(Level::new(), seed, "tutor").uniform(1.0, lanes));
+    let (notes, dims) = (p.notes as f64, p.dims as f64);
+    let at = |note: usize, dimension: usize| match p.tutor.unwrap() {
+        Tutor::Ramp => -1.0 + 2.0 / (notes - 1.0) * note as f64,
+        Tutor::DimensionRamp => -1.0 + 2.0 / (dims - 1.0) * dimension as f64,
+        Tutor::Sine => (std::f64::consts::TAU * (note * p.dims + dimension * p.notes) as f64 / (notes * dims)).sin(),
+        Tutor::Random => random[note][dimension],
+    };
+    let amplitude = f64::from(p.tutor_amplitude.unwrap());
+    (0..p.notes).map(|note| (0..p.dims).map(|dimension| amplitude * at(note, dimension)).collect()).collect()
+}
+
+/// One channel's reward at each step, of the song and of the silence after it in which late rewards come.
+fn rewards_in_time(p: &Parameters, errors: &[f64], bonus: f64, draws: &Matrix) -> Vec<f64> {
+    let (length, mut earned) = (p.notes / p.segments, vec![0.0; p.notes]);
+    (0..p.notes).for_each(|note| earned[note / length * length + length - 1] -= errors[note]);
+    earned[p.notes - 1] += bonus;
+    let is_given = |note: usize| (draws[note][0] + 1.0) / 2.0 < p.reward_probability.into();
+    let given = (0..p.notes).map(|note| if is_given(note) { earned[note] } else { 0.0 });
+    std::iter::repeat_n(0.0, p.reward_delay).chain(given).collect()
+}
+
+/// One channel's, each by its definition as a sum over later steps.
+fn advantages(p: &Parameters, rewards: &[f64], values: &[f64]) -> Vec<f64> {
+    let gamma = f64::from(p.gamma);
+    let from = |step: usize| rewards[step..].iter().zip(0..).map(|(reward, k)| gamma.powi(k) * reward).sum::<f64>();
+    let delta = |note: usize| {
+        rewards[note] + gamma * values.get(note + 1).copied().unwrap_or_else(|| from(note + 1)) - values[note]
+    };
+    let decay = gamma * f64::from(p.gae_lambda.unwrap_or_default());
+    let advantage = |note: usize| match p.advantage {
+        Some(Advantage::Td) => delta(note),
+        Some(Advantage::Gae) => (note..p.notes).zip(0..).map(|(later, k)| decay.powi(k) * delta(later)).sum(),
+        Some(Advantage::MonteCarlo) | None => from(note) - values[note],
+    };
+    (0..p.notes).map(advantage).collect()
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+fn standardised(values: &[f64]) -> Vec<f64> {
+    let centred: Vec<_> = values.iter().map(|value| value - mean(values)).collect();
+    let deviation = (dot(&centred, &centred) / (values.len() - 1) as f64).sqrt();
+    centred.iter().map(|value| value / (deviation + 1e-8)).collect()
+}
+
+fn add(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a + b).collect()
+}
+
+/// What a learner has of an episode. The rewards are by channel, and the rest by note.
+struct Experience {
+    states: Matrix,
+    means: Matrix,
+    actions: Matrix,
+    sigma: f64,
+    rewards: Matrix,
+}
+
+struct Agent {
+    actor: Learner,
+    critic: Option<Learner>,
+    /// By channel, then by note.
+    baseline: Matrix,
+}
+
+impl Agent {
+    fn learn(&mut self, p: &Parameters, experience: &Experience, differentiate: Differentiate) {
+        let Experience { states, means, actions, sigma, rewards } = experience;
+        let (channels, mut values) = (rewards.len(), self.baseline.clone());
+        for epoch in 0..if p.model == Model::Ppo { p.epochs.unwrap() } else { 1 } {
+            if let Some(critic) = self.critic.as_ref().filter(|_| epoch == 0 || p.targets == Some(Targets::Recomputed))
+            {
+                let of = |channel: usize| states.iter().map(|state| critic.weights.output(state)[channel]).collect();
+                values = (0..channels).map(of).collect();
+            }
+            let errors: Matrix = rewards.iter().zip(&values).map(|(it, values)| advantages(p, it, values)).collect();
+            let targets: Matrix = errors.iter().zip(&values).map(|(errors, values)| add(errors, values)).collect();
+            let weights: Matrix =
+                errors.iter().map(|it| if p.normalise_advantages { standardised(it) } else { it.clone() }).collect();
+            let log_probability = |note: usize, channel: usize, mean: &[f64]| {
+                let own = if channels == 1 { 0..p.dims } else { channel..channel + 1 };
+                -squared_distance(&actions[note][own.clone()], &mean[own]) / (2.0 * sigma * sigma)
+            };
+            let objective = |note: usize, channel: usize, output: &[f64]| {
+                let (now, weight) =
+                    (log_probability(note, channel, &clamp(output, p.mean_limit)), weights[channel][note]);
+                let (ratio, Some(clip)) = ((now - log_probability(note, channel, &means[note])).exp(), p.clip) else {
+                    return now * weight;
+                };
+                f64::min(ratio * weight, ratio.clamp(1.0 - f64::from(clip), 1.0 + f64::from(clip)) * weight)
+            };
+            let loss = |note: usize, output: &[f64]| -(0..channels).map(|it| objective(note, it, output)).sum::<f64>();
+            let surprise = mean(&errors.concat().iter().map(|error| error.abs()).collect::<Vec<_>>());
+            self.actor.adam(p, &differentiate(&self.actor.weights, states, &loss), 1.0 + p.rpe_gain * surprise);
+            if let Some(critic) = &mut self.critic {
+                let loss = |note: usize, values: &[f64]| {
+                    values.iter().zip(&targets).map(|(value, it)| (value - it[note]).powi(2)).sum::<f64>()
+                        / channels as f64
+                };
+                critic.adam(p, &differentiate(&critic.weights, states, &loss), 1.0);
+            } else {
+                let rate = f64::from(p.baseline_rate.unwrap());
+                let pairs = self.baseline.iter_mut().flatten().zip(targets.concat());
+                pairs.for_each(|(mean, target)| *mean = (1.0 - rate) * *mean + rate * target);
+            }
+        }
+    }
 }
 
 fn reference(p: &Parameters, seed: u64, differentiate: Differentiate) -> Outcome {
-    let [mut drift, mut noise, mut exploration] =
-        ["drift", "state", "exploration"].map(|it| Stream::new(Level::new(), seed, it));
-    let (mut actor, mut critic) = (Learner::new(p, Role::Actor, seed), Learner::new(p, Role::Critic, seed));
-    let ramp = |note: usize| f64::from(p.tutor_amplitude) * (2.0 * note as f64 / (p.notes - 1) as f64 - 1.0);
-    let mut tutor: Matrix = (0..p.notes).map(|note| vec![ramp(note); p.dims]).collect();
-    let add = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a + b).collect::<Vec<_>>();
+    let [mut drift, mut noise, mut exploration, mut payment] =
+        ["drift", "state", "exploration", "payment"].map(|it| Stream::new(Level::new(), seed, it));
+    let mut agent = Agent {
+        actor: Learner::new(p, Role::Actor, seed),
+        critic: (p.model != Model::Reinforce).then(|| Learner::new(p, Role::Critic, seed)),
+        baseline: vec![vec![0.0; p.notes]; p.dims],
+    };
+    let (mut tutor, mut sigma) = (first_tutor(p), p.sigma);
     let (mut curve, mut mean_errors) = (Vec::new(), Vec::new());
     for episode in 0..p.episodes + p.evaluation_episodes {
         let training = episode < p.episodes;
@@ -153,41 +271,29 @@ fn reference(p: &Parameters, seed: u64, differentiate: Differentiate) -> Outcome
         for (note, state) in states.iter_mut().enumerate() {
             state.splice(..0, (0..p.notes).map(|position| f64::from(position == note)));
         }
-        let means: Matrix = states.iter().map(|state| clamp(&actor.weights.output(state), p.mean_limit)).collect();
+        let means: Matrix = states.iter().map(|it| clamp(&agent.actor.weights.output(it), p.mean_limit)).collect();
         let offsets =
-            draw(p.notes, p.dims, |lanes| exploration.normal(if training { p.sigma as f32 } else { 0.0 }, lanes));
+            draw(p.notes, p.dims, |lanes| exploration.normal(if training { sigma as f32 } else { 0.0 }, lanes));
         let samples: Matrix = means.iter().zip(offsets).map(|(mean, offset)| add(mean, &offset)).collect();
-        let errors: Vec<_> = samples
-            .iter()
-            .zip(&tutor)
-            .map(|(it, note)| squared_distance(&clamp(it, p.note_limit), note).sqrt())
-            .collect();
-        let mean_error = errors.iter().sum::<f64>() / p.notes as f64;
-        mean_errors.push(mean_error);
+        let sung: Matrix = samples.iter().map(|sample| clamp(sample, p.note_limit)).collect();
+        let errors: Vec<_> = sung.iter().zip(&tutor).map(|(it, note)| squared_distance(it, note).sqrt()).collect();
+        mean_errors.push(mean(&errors));
         if !training {
             continue;
         }
 
-        let (length, mut rewards) = (p.notes / p.segments, vec![0.0; p.notes]);
-        (0..p.notes).for_each(|note| rewards[note / length * length + length - 1] -= errors[note]);
-        rewards[p.notes - 1] += f64::from(p.bonus) * f64::from(mean_error < p.bonus_threshold.into());
-        curve.push(rewards.iter().sum());
-        let values: Vec<_> = states.iter().map(|state| critic.weights.output(state)[0]).chain([0.0]).collect();
-        let target = |note: usize| rewards[note] + f64::from(p.gamma) * values[note + 1];
-        let log_probability =
-            |note: usize, mean: &[f64]| -squared_distance(&samples[note], mean) / (2.0 * p.sigma * p.sigma);
-        let surrogate = |note: usize, output: &[f64]| {
-            let ratio =
-                (log_probability(note, &clamp(output, p.mean_limit)) - log_probability(note, &means[note])).exp();
-            let (advantage, clip) = (target(note) - values[note], f64::from(p.clip));
-            -f64::min(ratio * advantage, ratio.clamp(1.0 - clip, 1.0 + clip) * advantage)
-        };
-        for _ in 0..p.epochs {
-            actor.adam(p, &differentiate(&actor.weights, &states, &surrogate));
-            critic.adam(p, &differentiate(&critic.weights, &states, &|note, value| (value[0] - target(note)).powi(2)));
-        }
+        let bonus = f64::from(p.bonus) * f64::from(mean(&errors) < p.bonus_threshold.into());
+        curve.push(bonus - errors.iter().sum::<f64>());
+        let misses = |it: usize| sung.iter().zip(&tutor).map(|(sung, note)| (sung[it] - note[it]).abs()).collect();
+        let channels = if p.reward_per == RewardPer::Note { vec![errors] } else { (0..p.dims).map(misses).collect() };
+        let draws = draw(p.notes, 1, |lanes| payment.uniform(1.0, lanes));
+        let rewards = channels.iter().map(|errors| rewards_in_time(p, errors, bonus, &draws)).collect();
+        let actions = if p.log_probability == LogProbability::Clipped { sung } else { samples };
+        agent.learn(p, &Experience { states, means, actions, sigma, rewards }, differentiate);
+        sigma *= p.final_sigma_ratio.powf(1.0 / (p.episodes - 1) as f64);
     }
-    Outcome { rewards: curve, errors: mean_errors, networks: [actor.weights, critic.weights] }
+    let networks = [agent.actor].into_iter().chain(agent.critic).map(|it| it.weights).collect();
+    Outcome { rewards: curve, errors: mean_errors, networks }
 }
 
 /// The weights must agree to `tolerance` times the furthest that any of their array moved.
@@ -238,6 +344,22 @@ fn whole_runs_match() {
     }
 }
 
+#[test]
+fn each_option_matches_alone_and_with_the_others() {
+    // Notes are often clipped, the bonus is sometimes earned, and the last group of notes is part-filled.
+    let base = "T=10 K=5 episodes=25 hidden=21 dims=3 noise_inputs=2 evaluation_episodes=2 gamma=0.8 clip=0.05 \
+                note_limit=0.4 tutor_amplitude=0.3 bonus_threshold=0.5 adam_epsilon=0.001 critic_learning_rate=0.02";
+    let (plain, all) = (rewards(&run(base, 11)), OPTIONS.join(" "));
+    for option in OPTIONS {
+        compare(&format!("{base} {option}"), |network, states, loss| network.gradient(states, loss), 1e-3);
+        let gaps = rewards(&run(&format!("{base} {option}"), 11)).into_iter().zip(&plain).map(|(a, b)| (a - b).abs());
+        assert!(gaps.fold(0.0, f64::max) > 1e-3, "{option} changes too little for the comparison to show it");
+    }
+    for model in Model::NAMES {
+        compare(&format!("{base} {all} model={model}"), |network, states, loss| network.gradient(states, loss), 1e-3);
+    }
+}
+
 /// With no momentum and ε = 1, a step is rate·g/(|g| + 1), so the weights show each gradient's size, not only its sign.
 /// The second epoch has ratios other than 1, some of them clipped.
 #[test]
@@ -257,7 +379,12 @@ fn gradients_match_finite_differences() {
         gradient
     };
     let step = "episodes=1 epochs=2 adam_beta1=0 adam_epsilon=1 actor_learning_rate=0.02 critic_learning_rate=0.02";
-    for shape in ["hidden=20", "T=11 K=1 hidden=7 dims=5 noise_inputs=3 mean_limit=0.3"] {
+    for shape in [
+        "hidden=20",
+        "T=11 K=1 hidden=7 dims=5 noise_inputs=3 mean_limit=0.3",
+        "T=5 K=5 hidden=7 dims=3 reward_per=dimension targets=recomputed clip=0.01",
+        "hidden=7 model=a2c",
+    ] {
         compare(&format!("{step} {shape}"), by_differences, 1e-4);
     }
 }

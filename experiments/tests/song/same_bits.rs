@@ -7,7 +7,7 @@ use syrinx_experiments::tensors::Tensors;
 use syrinx_experiments::{ENGINES, Experiment, Level, Outcome, Report, Setup, Signal, new_blob};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::support::{Worker, attempt, bytes, condition, metric, rewards, run};
+use crate::support::{OPTIONS, Worker, attempt, bytes, condition, metric, rewards, run};
 
 const DIVERGING: &str = "episodes=100 hidden=20 sigma=0.0001 init_scale=100 state_noise=100 critic_learning_rate=1000 \
                          adam_beta1=0.9999 adam_beta2=0.5 adam_epsilon=1e-9";
@@ -65,6 +65,33 @@ fn a_run_stopped_at_every_chance_and_moved_between_levels_ends_the_same() {
         let stops_first = attempts.next().unwrap().is_none();
         assert!(stops_first || settings == DIVERGING, "{settings}");
         assert_eq!(digest(attempts.find_map(|report| report).unwrap()), digest(run(settings, 3)), "{settings}");
+    }
+}
+
+#[test]
+fn every_option_gives_the_pinned_numbers_however_it_is_stopped_and_moved() {
+    let (all, levels, mut hash) = (OPTIONS.join(" "), levels(), Xxh3::new());
+    for option in OPTIONS.into_iter().chain([all.as_str(), &format!("{all} model=ppo")]) {
+        let settings = format!("T=10 K=5 episodes=40 hidden=19 dims=3 evaluation_episodes=1 {option}");
+        let (mut worker, straight) = (Worker::always(Signal::Stop), digest(run(&settings, 3)));
+        let mut attempts = levels.iter().cycle().take(10).map(|&level| attempt(level, &settings, 3, &mut worker));
+        assert!(attempts.next().unwrap().is_none());
+        assert_eq!(digest(attempts.find_map(|report| report).unwrap()), straight, "{option}");
+        hash.update(&straight.to_le_bytes());
+    }
+    assert_eq!((Song.declaration().version, hash.digest()), (1, 0x8c39_fcb3_32b2_1d86), "an option's numbers changed");
+}
+
+#[test]
+fn options_meet_where_they_should() {
+    for (one, other) in [
+        ("advantage=gae gae_lambda=0", "advantage=td"),
+        ("advantage=gae gae_lambda=1", "advantage=mc"),
+        ("model=a2c", "epochs=1"),
+        ("dims=1 reward_per=dimension", "dims=1"),
+    ] {
+        let [one_run, other_run] = [one, other].map(|it| digest(run(&format!("K=2 episodes=30 hidden=20 {it}"), 0)));
+        assert_eq!(one_run, other_run, "{one}");
     }
 }
 

@@ -8,14 +8,37 @@ use syrinx_experiments::song::native::Native;
 use syrinx_experiments::{Blob, Experiment, Host, Inputs, Level, Outcome, Report, Setup, Signal, Trainer};
 use syrinx_sweep::Value;
 
+/// A use of each parameter that departs from the paper. Where two set the same one, the later wins.
+pub const OPTIONS: [&str; 17] = [
+    "model=a2c",
+    "model=reinforce baseline_rate=0",
+    "model=reinforce baseline_rate=0.3",
+    "advantage=mc",
+    "advantage=gae gae_lambda=0.6",
+    "targets=recomputed",
+    "normalise_advantages=true",
+    "log_probability=clipped",
+    "final_sigma_ratio=0.3",
+    "rpe_gain=0.5",
+    "reward_per=dimension",
+    "reward_delay=30",
+    "reward_delay=3",
+    "reward_probability=0.7",
+    "tutor=dimension_ramp",
+    "tutor=sine",
+    "tutor=random tutor_seed=4",
+];
+
 /// From settings such as `"T=4 K=2"`.
 pub fn condition(settings: &str) -> Vec<Value> {
     let declaration = Song.declaration();
     let mut condition = declaration.defaults();
     for (name, value) in settings.split_whitespace().map(|setting| setting.split_once('=').unwrap()) {
         let position = declaration.position(name).unwrap();
-        condition[position] = declaration.parameters[position].accept(&Value::Float(value.parse().unwrap())).unwrap();
+        let value = value.parse().map(Value::Float).or(value.parse().map(Value::Bool)).unwrap_or(value.into());
+        condition[position] = declaration.parameters[position].accept(&value).unwrap();
     }
+    declaration.clear_inapplicable(&mut condition);
     condition
 }
 
@@ -32,8 +55,8 @@ impl Worker {
 }
 
 impl Inputs for Worker {
-    fn input(&mut self, _value: &str) -> io::Result<PathBuf> {
-        Err(io::ErrorKind::NotFound.into())
+    fn input(&mut self, value: &str) -> io::Result<PathBuf> {
+        Ok(value.into())
     }
 }
 

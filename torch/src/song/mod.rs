@@ -1,19 +1,19 @@
 //! `song` on libtorch. The environment, the advantages and the record are the native engine's own.
 
+mod learner;
 mod network;
-mod ppo;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 use std::io;
 
-use syrinx_experiments::song::{Environment, Parameters, PerNote, Phase, Record, Role, WEIGHTS_FILE};
+use syrinx_experiments::song::{Environment, Parameters, PerNote, Phase, Record, WEIGHTS_FILE, first_tutor};
 use syrinx_experiments::tensors::{Damaged, Tensors};
 use syrinx_experiments::{Host, Level, Outcome, Report};
 use syrinx_sweep::Value;
 
-use self::ppo::Ppo;
+use self::learner::Learner;
 use crate::cohort::{Bench, Cohort, checkpoints, drive};
 
 /// Adam's step count is shared, so every member that has not diverged is at the same episode.
@@ -22,7 +22,7 @@ struct Runs<'a> {
     keep_weights: bool,
     environments: Vec<Environment>,
     records: Vec<Record>,
-    learner: Ppo,
+    learner: Learner,
 }
 
 const EPISODE: &str = "episode";
@@ -33,10 +33,10 @@ pub fn train(bench: &Bench, condition: &[Value], seeds: &[u64], host: &mut dyn H
         let episode = saved.as_ref().map_or(Ok(0), |it| it.scalar(EPISODE)).map_err(io::Error::other)?;
         by_episode.entry(episode).or_default().push((place, saved));
     }
-    let mut outcomes = BTreeMap::new();
+    let (tutor, mut outcomes) = (first_tutor(&parameters, host)?, BTreeMap::new());
     for members in by_episode.into_values().rev() {
         let seeds: Vec<_> = members.iter().map(|(place, _)| seeds[*place]).collect();
-        let mut runs = Runs::new(bench, &parameters, &seeds);
+        let mut runs = Runs::new(bench, &parameters, &tutor, &seeds);
         for (member, (_, saved)) in members.iter().enumerate() {
             saved.as_ref().map(|saved| runs.restore(member, saved)).transpose().map_err(io::Error::other)?;
         }
@@ -46,21 +46,20 @@ pub fn train(bench: &Bench, condition: &[Value], seeds: &[u64], host: &mut dyn H
 }
 
 impl<'a> Runs<'a> {
-    fn new(bench: &Bench, parameters: &'a Parameters, seeds: &[u64]) -> Self {
+    fn new(bench: &Bench, parameters: &'a Parameters, tutor: &PerNote, seeds: &[u64]) -> Self {
         Self {
             parameters,
             keep_weights: bench.keep_weights == Some(true),
-            environments: seeds.iter().map(|&seed| Environment::new(Level::new(), parameters, seed)).collect(),
+            environments: seeds.iter().map(|&seed| Environment::new(Level::new(), parameters, tutor, seed)).collect(),
             records: seeds.iter().map(|_| Record::new(parameters)).collect(),
-            learner: Ppo::new(parameters, seeds, bench.device),
+            learner: Learner::new(parameters, seeds, bench.device),
         }
     }
 
     fn restore(&mut self, member: usize, saved: &Tensors) -> Result<(), Damaged> {
         self.environments[member].restore(saved)?;
         self.records[member].restore(saved)?;
-        self.learner.actor.restore(member, saved)?;
-        self.learner.critic.restore(member, saved)
+        self.learner.restore(member, saved)
     }
 }
 
@@ -72,24 +71,25 @@ impl Cohort for Runs<'_> {
         };
         let observed = self.learner.observe(self.environments.iter().map(Environment::state));
         let mut output = PerNote::zeros(notes, dims);
-        let rows = observed.means.chunks(notes * dims).zip(observed.values.chunks(notes));
+        let rows = observed.means.chunks(notes * dims).zip(observed.values.chunks(notes * self.parameters.channels()));
         for ((environment, record), (means, values)) in self.environments.iter_mut().zip(&mut self.records).zip(rows) {
             if !means.iter().chain(values).all(|number| number.is_finite()) {
                 record.diverge();
             }
             if record.phase().is_some() {
-                means.iter().enumerate().for_each(|(place, &mean)| output.set(place / dims, place % dims, mean));
+                output.fill(means);
                 environment.sing(&output, finished, phase);
                 record.add(environment.episode());
             }
         }
         if phase == Phase::Training {
-            self.learner.learn(observed, self.environments.iter().map(Environment::episode), finished);
+            self.learner.learn(observed, &Vec::from_iter(self.environments.iter().map(Environment::episode)), finished);
         }
         // ReLU can hide a weight that has overflowed.
         if finished + 1 == episodes {
-            let sound = self.learner.actor.are_finite().into_iter().zip(self.learner.critic.are_finite());
-            self.records.iter_mut().zip(sound).filter(|it| it.1 != (true, true)).for_each(|it| it.0.diverge());
+            for network in self.learner.networks() {
+                self.records.iter_mut().zip(network.are_finite()).filter(|it| !it.1).for_each(|it| it.0.diverge());
+            }
         }
     }
 
@@ -103,8 +103,7 @@ impl Cohort for Runs<'_> {
         tensors.insert_scalar(EPISODE, record.finished() as u64);
         record.save(&mut tensors);
         self.environments[member].save(&mut tensors);
-        self.learner.actor.save(member, &mut tensors);
-        self.learner.critic.save(member, &mut tensors);
+        self.learner.save(member, &mut tensors);
         Some(tensors)
     }
 
@@ -112,9 +111,7 @@ impl Cohort for Runs<'_> {
         let mut report = self.records[member].report();
         if self.keep_weights {
             let mut tensors = Tensors::default();
-            for (role, network) in [(Role::Actor, &self.learner.actor), (Role::Critic, &self.learner.critic)] {
-                network.weights(member).export(role.name(), &mut tensors);
-            }
+            self.learner.networks().for_each(|network| network.export(member, &mut tensors));
             report.artifacts.push((WEIGHTS_FILE.to_owned(), tensors.to_file()?));
         }
         Ok(report)

@@ -101,16 +101,18 @@ impl Network {
     }
 
     /// Adam's step of this `number`, counting from 1, given the gradient at the pass's output.
-    pub fn learn(&mut self, state: &Tensor, pass: &Pass, gradient: &Tensor, number: usize) {
+    ///
+    /// `rates`, of shape `[members, 1, 1]`, multiply the learning rate.
+    pub fn learn(&mut self, state: &Tensor, pass: &Pass, gradient: &Tensor, number: usize, rates: Option<&Tensor>) {
         let Layers { position, noise, output, bias, .. } = &self.gradient;
         let _ = pass.hidden.threshold_backward_grad_input(position, &gradient.bmm(&self.weights.output), 0);
         let _ = transposed(state).bmm_out(noise, position);
         let _ = transposed(gradient).bmm_out(output, &pass.hidden);
         let _ = gradient.sum_intlist_out(bias, 1, true, None);
-        self.adam(number);
+        self.adam(number, rates);
     }
 
-    fn adam(&mut self, number: usize) {
+    fn adam(&mut self, number: usize, rates: Option<&Tensor>) {
         let Parameters { adam_beta1, adam_beta2, adam_epsilon, .. } = self.parameters;
         let rate = self.role.learning_rate(&self.parameters) / (1.0 - adam_beta1.powf(number as f64));
         let root = ((1.0 - adam_beta2) / (1.0 - adam_beta2.powf(number as f64))).sqrt();
@@ -119,6 +121,11 @@ impl Network {
         let _ = squares.g_mul_scalar_(adam_beta2).addcmul_(gradient, gradient);
         // tch's addcdiv takes no factor, so the rate and its sign go into the divisor.
         let divisor = squares.sqrt_out(gradient).g_add_scalar_(adam_epsilon / root).g_mul_scalar_(-root / rate);
+        if let Some(rates) = rates {
+            // The divisor has taken the gradient's place.
+            let Layers { position, noise, output, bias, .. } = &mut self.gradient;
+            [position, noise, output, bias].into_iter().for_each(|part| *part /= rates);
+        }
         let _ = self.weights.flat.addcdiv_(mean, &divisor);
         if number.is_multiple_of(STEPS_BETWEEN_FLUSHES) {
             let _ = mean.masked_fill_(&mean.abs().lt(NEGLIGIBLE), 0);
@@ -133,8 +140,8 @@ impl Network {
         download(&all.abs().amax(1, false)).into_iter().map(f32::is_finite).collect()
     }
 
-    pub fn weights(&self, member: usize) -> Weights {
-        self.weights.get(member)
+    pub fn export(&self, member: usize, tensors: &mut Tensors) {
+        self.weights.get(member).export(self.role.name(), tensors);
     }
 
     fn kept(&self) -> [(String, &Layers); 3] {
@@ -147,7 +154,7 @@ impl Network {
     }
 
     pub fn restore(&mut self, member: usize, tensors: &Tensors) -> Result<(), Damaged> {
-        let mut values = self.weights(member);
+        let mut values = self.weights.get(member);
         self.kept()
             .iter()
             .try_for_each(|(name, layers)| values.import(name, tensors).map(|()| layers.set(member, &values)))

@@ -74,7 +74,7 @@ impl Schedule {
     }
 
     #[inline(always)]
-    pub fn advance(&mut self) -> Step {
+    pub fn advance(&mut self, rate: f64) -> Step {
         self.steps += 1;
         self.scale *= self.growth;
         self.corrections = [self.corrections[0] * self.beta1 + 1.0, self.corrections[1] * self.beta2 + 1.0];
@@ -83,7 +83,7 @@ impl Schedule {
             scale: self.scale as f32,
             decay: (self.beta1 * self.growth) as f32,
             epsilon: (self.epsilon * self.scale * root) as f32,
-            size: (-self.learning_rate * root / self.corrections[0]) as f32,
+            size: (-self.learning_rate * rate * root / self.corrections[0]) as f32,
         }
     }
 

@@ -5,16 +5,16 @@
 
 mod adam;
 mod layout;
+mod learner;
 mod network;
 mod pair;
-mod ppo;
 mod products;
 mod run;
 
 use fearless_simd::{Level, dispatch};
 use syrinx_sweep::{Demand, Value};
 
-use super::{EngineName, Parameters, Song};
+use super::{EngineName, Parameters, Song, first_tutor};
 use crate::{Engine, Host, Outcome, Setup, Trainer};
 
 pub const ENGINE: Engine =
@@ -34,14 +34,19 @@ impl Native {
 impl Trainer for Native {
     fn train(&mut self, condition: &[Value], seeds: &[u64], host: &mut dyn Host) -> Vec<Outcome> {
         let parameters = Parameters::from_values(condition);
-        let train = |&seed| dispatch!(self.level, simd => run::train(simd, &parameters, seed, self.keep_weights, host));
+        let tutor = match first_tutor(&parameters, host) {
+            Ok(tutor) => tutor,
+            Err(error) => return seeds.iter().map(|_| Outcome::failed(&error)).collect(),
+        };
+        let train =
+            |&seed| dispatch!(self.level, simd => run::train(simd, &parameters, &tutor, seed, self.keep_weights, host));
         seeds.iter().map(train).map(|outcome| outcome.unwrap_or_else(Outcome::failed)).collect()
     }
 }
 
 /// The rates are those of one core with AVX2.
 pub(super) fn demand(parameters: &Parameters) -> Demand {
-    let (weights, epochs) = (parameters.weights() as f64, parameters.epochs as f64);
+    let (weights, epochs) = (parameters.weights() as f64, parameters.updates() as f64);
     let products = parameters.multiply_adds() as f64 * 30e-12;
     let training = 1.0e-6 + products + epochs * weights * 0.22e-9;
     let evaluation = 0.2e-6 + products / (3.0 * epochs);

@@ -74,16 +74,16 @@ impl<S: Simd> Network<S> {
         )
     }
 
-    /// One step of Adam, then [`Self::forward`] on `next_state`.
+    /// One step of Adam, at `rate` times the learning rate, then [`Self::forward`] on `next_state`.
     ///
     /// `gradient` is the loss's at the present outputs, which came from `state`. Its padding is zero, and it is used up.
     #[inline(never)]
-    pub fn learn(&mut self, state: &PerNote, gradient: &mut PerNote, next_state: &PerNote) {
+    pub fn learn(&mut self, state: &PerNote, gradient: &mut PerNote, rate: f64, next_state: &PerNote) {
         self.simd.vectorize(
             #[inline(always)]
             || {
                 let (simd, layout) = (self.simd, self.layout);
-                let step = self.schedule.advance();
+                let step = self.schedule.advance(rate);
                 for lanes in gradient.lanes_mut() {
                     *lanes = *(f32x8::simd_from(simd, *lanes) * step.scale);
                 }
@@ -175,14 +175,18 @@ impl<S: Simd> Network<S> {
         self.diverged
     }
 
-    pub fn weights(&self) -> Weights {
+    fn weights(&self) -> Weights {
         self.layout.unpack(&self.rows, |row| &row.weight)
+    }
+
+    pub fn export(&self, tensors: &mut Tensors) {
+        self.weights().export(self.role.name(), tensors);
     }
 
     /// In PyTorch's layout, so that a CPU with another vector width can go on.
     pub fn save(&self, tensors: &mut Tensors) {
         let name = self.role.name();
-        self.weights().export(name, tensors);
+        self.export(tensors);
         self.layout.unpack(&self.rows, |row| &row.mean).export(&format!("{name}.mean"), tensors);
         self.layout.unpack(&self.rows, |row| &row.square).export(&format!("{name}.square"), tensors);
         self.schedule.save(name, tensors);

@@ -4,8 +4,9 @@ use std::io;
 
 use fearless_simd::Simd;
 
-use super::ppo::Ppo;
-use crate::song::{Environment, Parameters, Phase, Record, Role, WEIGHTS_FILE};
+use super::learner::Learner;
+use super::network::Network;
+use crate::song::{Environment, Parameters, PerNote, Phase, Record, WEIGHTS_FILE};
 use crate::tensors::{Damaged, Tensors};
 use crate::{Host, Outcome, Signal};
 
@@ -16,23 +17,24 @@ const MOST_EPISODES_BETWEEN_POLLS: u64 = 7;
 pub struct Run<S: Simd> {
     simd: S,
     pub environment: Environment,
-    pub learner: Ppo<S>,
+    pub learner: Learner<S>,
     pub record: Record,
 }
 
 pub fn train<S: Simd>(
     simd: S,
     parameters: &Parameters,
+    tutor: &PerNote,
     seed: u64,
     keep_weights: bool,
     host: &mut dyn Host,
 ) -> io::Result<Outcome> {
     // A run from the start ends in the same bits, so a damaged checkpoint costs only time.
     let resumed = host.restore(seed)?.and_then(|checkpoint| {
-        let mut run = Run::new(simd, parameters, seed);
+        let mut run = Run::new(simd, parameters, tutor, seed);
         Tensors::from_checkpoint(checkpoint).and_then(|tensors| run.restore(&tensors)).ok().map(|()| run)
     });
-    let mut run = resumed.unwrap_or_else(|| Run::new(simd, parameters, seed));
+    let mut run = resumed.unwrap_or_else(|| Run::new(simd, parameters, tutor, seed));
     let between_polls =
         (MULTIPLY_ADDS_BETWEEN_POLLS / parameters.multiply_adds()).clamp(1, MOST_EPISODES_BETWEEN_POLLS);
     while run.advance(between_polls) {
@@ -47,18 +49,16 @@ pub fn train<S: Simd>(
     let mut report = run.record.report();
     if keep_weights {
         let mut tensors = Tensors::default();
-        for (role, network) in [(Role::Actor, &run.learner.actor), (Role::Critic, &run.learner.critic)] {
-            network.weights().export(role.name(), &mut tensors);
-        }
+        run.learner.networks().for_each(|network| network.export(&mut tensors));
         report.artifacts.push((WEIGHTS_FILE.to_owned(), tensors.to_file()?));
     }
     Ok(Outcome::Finished(report))
 }
 
 impl<S: Simd> Run<S> {
-    pub fn new(simd: S, parameters: &Parameters, seed: u64) -> Self {
-        let environment = Environment::new(simd.level(), parameters, seed);
-        let mut learner = Ppo::new(simd, parameters, seed);
+    pub fn new(simd: S, parameters: &Parameters, tutor: &PerNote, seed: u64) -> Self {
+        let environment = Environment::new(simd.level(), parameters, tutor, seed);
+        let mut learner = Learner::new(simd, parameters, seed);
         learner.observe(environment.state());
         Self { simd, environment, learner, record: Record::new(parameters) }
     }
@@ -87,10 +87,9 @@ impl<S: Simd> Run<S> {
             Phase::Evaluation => learner.actor.forward(environment.state()),
         }
         if phase == Phase::Training && record.phase() == Some(Phase::Evaluation) {
-            learner.actor.check_weights();
-            learner.critic.check_weights();
+            learner.networks_mut().for_each(Network::check_weights);
         }
-        if learner.actor.diverged() || learner.critic.diverged() {
+        if learner.networks().any(Network::diverged) {
             record.diverge();
         }
     }
@@ -98,16 +97,14 @@ impl<S: Simd> Run<S> {
     fn save(&self) -> Tensors {
         let mut tensors = Tensors::default();
         self.environment.save(&mut tensors);
-        self.learner.actor.save(&mut tensors);
-        self.learner.critic.save(&mut tensors);
+        self.learner.save(&mut tensors);
         self.record.save(&mut tensors);
         tensors
     }
 
     fn restore(&mut self, tensors: &Tensors) -> Result<(), Damaged> {
         self.environment.restore(tensors)?;
-        self.learner.actor.restore(tensors)?;
-        self.learner.critic.restore(tensors)?;
+        self.learner.restore(tensors)?;
         self.learner.observe(self.environment.state());
         self.record.restore(tensors)
     }
