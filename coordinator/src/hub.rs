@@ -61,9 +61,15 @@ pub struct State {
 }
 
 impl Hub {
-    pub fn new(plan: Arc<Plan>, store: Store, done: RoaringBitmap, lease_time: Duration) -> Self {
+    pub fn new(
+        plan: Arc<Plan>,
+        store: Store,
+        done: RoaringBitmap,
+        wanted: RoaringBitmap,
+        lease_time: Duration,
+    ) -> Self {
         let state = State {
-            scheduler: Scheduler::new(plan.clone(), done, lease_time, fastrand::u64(..)),
+            scheduler: Scheduler::new(plan.clone(), done, wanted, lease_time, fastrand::u64(..)),
             sessions: HashMap::new(),
             errors: BTreeMap::new(),
             last_error: None,
@@ -109,7 +115,7 @@ impl Hub {
             }
             Effect::Record(attempt) => {
                 state.failed_attempts += 1;
-                if state.failed_attempts <= 10 {
+                if state.failed_attempts <= 10 && attempt.attempt > 0 {
                     let label = self.plan.label(attempt.run);
                     tracing::warn!("attempt {} at {label} failed: {}", attempt.attempt, attempt.fault.error);
                 }

@@ -21,7 +21,7 @@ use crate::hub::Hub;
 use crate::network::{Invitation, Listener};
 use crate::scheduler::Event;
 use crate::service::Service;
-use crate::status::{Baseline, LISTED, Status};
+use crate::status::{LISTED, Status};
 use crate::store::Store;
 
 const TICK: Duration = Duration::from_millis(200);
@@ -34,7 +34,8 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Coordinator {
     hub: Arc<Hub>,
-    baseline: Baseline,
+    /// The runs that were done at the start.
+    kept: u64,
     private: mpsc::UnboundedSender<UnixStream>,
     invitation: Option<Invitation>,
     /// Dropping them closes the port.
@@ -56,18 +57,12 @@ impl Coordinator {
         plan: Arc<Plan>,
         store: Store,
         done: RoaringBitmap,
+        wanted: RoaringBitmap,
         lease_time: Duration,
         listener: Option<Listener>,
     ) -> Result<Self> {
-        let all: f64 = plan.conditions.iter().map(|it| f64::from(it.seconds) * f64::from(plan.seeds_each())).sum();
-        let hub = Arc::new(Hub::new(plan, store, done, lease_time));
-        let baseline = {
-            let scheduler = &hub.state().scheduler;
-            Baseline {
-                done: scheduler.done().len(),
-                guessed_seconds: all - scheduler.guessed_seconds(scheduler.done()),
-            }
-        };
+        let kept = done.len();
+        let hub = Arc::new(Hub::new(plan, store, done, wanted, lease_time));
 
         let mut servers = JoinSet::new();
         let (private, connections) = mpsc::unbounded_channel();
@@ -99,7 +94,7 @@ impl Coordinator {
             servers.spawn(router.serve_with_incoming(incoming));
             invitation = Some(listener.invitation);
         }
-        Ok(Self { hub, baseline, private, invitation, _servers: servers })
+        Ok(Self { hub, kept, private, invitation, _servers: servers })
     }
 
     /// Makes connections for workers of this machine. Each is a socket pair, so it has no address that others could use.
@@ -123,7 +118,7 @@ impl Coordinator {
     }
 
     fn status(&self) -> Status {
-        Status::of_coordinator(&self.hub.plan, &self.hub.state(), &self.baseline)
+        Status::of_coordinator(&self.hub.plan, &self.hub.state(), self.kept)
     }
 
     /// Returns when every run has finished or failed, or after `interrupt`, with all that was acknowledged published.

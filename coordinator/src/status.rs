@@ -24,6 +24,10 @@ pub struct Status {
     pub done: u64,
     pub running: u64,
     pub waiting: u64,
+    /// The waiting runs that a free slot could take now.
+    pub ready: u64,
+    /// Runs that the sweep allows and has not asked for. They are not among `runs`.
+    pub spared: u64,
     pub failed: u64,
     pub waiting_because: Vec<String>,
     pub seconds_elapsed: Option<f64>,
@@ -65,18 +69,12 @@ pub struct Failed {
     pub error: String,
 }
 
-/// What was left to do when this coordinator started.
-pub(crate) struct Baseline {
-    pub done: u64,
-    pub guessed_seconds: f64,
-}
-
 fn failed(plan: &Plan, run: RunNumber, error: &str) -> Failed {
     Failed { run_id: plan.point(run).id().to_string(), point: plan.label(run), error: error.to_owned() }
 }
 
 impl Status {
-    pub(crate) fn of_coordinator(plan: &Plan, state: &State, baseline: &Baseline) -> Self {
+    pub(crate) fn of_coordinator(plan: &Plan, state: &State, kept: u64) -> Self {
         let scheduler = &state.scheduler;
         let mut running = HashMap::new();
         for lease in scheduler.leases().values() {
@@ -113,19 +111,27 @@ impl Status {
         let (done, running, failed_runs) =
             (scheduler.done().len(), running.values().sum(), scheduler.set_aside().len());
         let (elapsed, finished) = (state.now.as_secs_f64(), scheduler.seconds_finished());
-        let left = baseline.guessed_seconds - finished - scheduler.guessed_seconds(scheduler.set_aside());
+        let (spared, blocked) = (scheduler.withheld().len(), scheduler.blocked().len());
+        let runs = u64::from(plan.runs()) - spared;
+        let waiting = runs - done - running - failed_runs;
+        let for_others = (blocked > 0).then(|| format!("other runs must finish before {blocked} of them can start"));
         Self {
             experiment: plan.declaration.name.clone(),
             live: true,
-            runs: plan.runs().into(),
+            runs,
             done,
             running,
-            waiting: u64::from(plan.runs()) - done - running - failed_runs,
+            waiting,
+            ready: waiting - blocked,
+            spared,
             failed: failed_runs,
-            waiting_because: (0..plan.engines.len()).filter_map(|engine| why_waiting(plan, state, engine)).collect(),
+            waiting_because: (0..plan.engines.len())
+                .filter_map(|engine| why_waiting(plan, state, engine))
+                .chain(for_others)
+                .collect(),
             seconds_elapsed: Some(elapsed),
-            seconds_left: (finished > 0.0).then(|| left.max(0.0) * elapsed / finished),
-            runs_per_second: (done > baseline.done).then(|| (done - baseline.done) as f64 / elapsed),
+            seconds_left: (finished > 0.0).then(|| scheduler.seconds_left() * elapsed / finished),
+            runs_per_second: (done > kept).then(|| (done - kept) as f64 / elapsed),
             expired_leases: state.expired_leases,
             workers,
             running_now: running_now.collect(),

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use syrinx_analysis::Format;
+use syrinx_coordinator::scheduler::every_run;
 use syrinx_coordinator::store::{Remedies, Store};
 use syrinx_coordinator::{Coordinator, Ending, Listen, Listener};
 use syrinx_experiments::ENGINES;
@@ -65,7 +66,7 @@ pub fn run(arguments: cli::Run) -> Result<Exit> {
     );
 
     let ending = runtime.block_on(async {
-        let coordinator = Coordinator::start(plan.clone(), store, done, arguments.lease, listener)?;
+        let coordinator = Coordinator::start(plan.clone(), store, done, every_run(plan), arguments.lease, listener)?;
         let link = Link::Private(Arc::new(coordinator.connector()));
         let device = arguments.device.into();
         let options = syrinx_worker::Options { link, engines: ENGINES, cores, device, patience: Duration::MAX };

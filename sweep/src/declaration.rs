@@ -98,13 +98,22 @@ impl Declaration {
 }
 
 /// What one run of a condition asks of a worker.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Demand {
     pub engine: &'static str,
     /// A guess at its time on one core. Only ratios matter much: the scheduler learns the scale.
     pub seconds: f64,
     /// How many seeds the engine would rather train at once.
     pub together: u32,
+    /// Conditions whose run with the same seed must finish first. The plan adds those that the grid lacks.
+    /// None may need this one in turn.
+    pub needs: Vec<Vec<Value>>,
+}
+
+impl Demand {
+    pub fn new(engine: &'static str, seconds: f64) -> Self {
+        Self { engine, seconds, together: 1, needs: Vec::new() }
+    }
 }
 
 /// A small table that describes the task rather than a result, such as a tutor's song, for the report to draw.

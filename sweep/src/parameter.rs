@@ -134,7 +134,7 @@ impl Parameter {
             }
             Kind::Choice(choices) => choices.iter().map(|it| format!("{it:?}")).collect::<Vec<_>>().join(" or "),
             Kind::Text => "any text".to_owned(),
-            Kind::File => "the path of a file".to_owned(),
+            Kind::File => "a path".to_owned(),
         }
     }
 

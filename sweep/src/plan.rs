@@ -1,12 +1,13 @@
 //! A validated sweep: its runs, numbered longest first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 use crate::grid::Grid;
+use crate::needs::Needs;
 use crate::program::Program;
 use crate::{ConditionId, Declaration, Demand, Identity, Invalid, Point, Problem, Seeds, Settings, SweepFile, Value};
 
@@ -39,9 +40,21 @@ pub struct Plan {
     pub program: Option<Program>,
     /// The sweep file with the command line applied.
     pub as_run: String,
+    /// For each folder that a parameter names, by its digest, the file that workers get in its place.
+    pub packed: BTreeMap<String, Packed>,
+    pub(crate) needs: Needs,
     grid: Grid,
+    /// Conditions that others need. Their positions follow the grid's.
+    prerequisites: Vec<Vec<Value>>,
+    varied: Vec<usize>,
     /// Places in `conditions`, found by id.
     by_id: HashTable<u32>,
+}
+
+#[derive(Debug)]
+pub struct Packed {
+    pub path: PathBuf,
+    pub digest: String,
 }
 
 /// A stored condition that the sweep no longer gives, although it is at a place on the sweep's axes.
@@ -72,12 +85,18 @@ impl Plan {
 
         let identity = Identity::new(&declaration);
         let (mut conditions, mut engines, mut values) = (Vec::new(), Vec::new(), Vec::new());
-        for position in 0..grid.size() {
-            if !grid.resolve(&declaration, position, &mut values) {
-                continue;
+        let (mut prerequisites, mut needed, mut links) = (Vec::<Vec<Value>>::new(), HashSet::new(), Vec::new());
+        let (size, mut varied) = (grid.size(), BTreeSet::from_iter(grid.varied()));
+        for position in 0.. {
+            match position.checked_sub(size).map(|place| prerequisites.get(place as usize)) {
+                None if grid.resolve(&declaration, position, &mut values) => {}
+                None => continue,
+                Some(Some(prerequisite)) => values.clone_from(prerequisite),
+                Some(None) => break,
             }
             let demand = assess(&values).map_err(|invalid| {
-                let positions = invalid.parameters.iter().filter_map(|name| declaration.position(name));
+                let names = invalid.parameters.iter().filter(|_| position < size);
+                let positions = names.filter_map(|name| declaration.position(name));
                 let span = positions.filter_map(|parameter| grid.origin(position, parameter)).next();
                 Problem::at(span.unwrap_or_default(), invalid.problem, invalid.remedy)
             })?;
@@ -87,6 +106,13 @@ impl Plan {
             });
             let (id, position, seconds) = (identity.of(&values), position as u32, demand.seconds as f32);
             conditions.push(Planned { id, position, seconds, together: demand.together.max(1), engine: engine as u8 });
+            for mut need in demand.needs {
+                declaration.clear_inapplicable(&mut need);
+                varied.extend((0..need.len()).filter(|&it| need[it] != Value::Null && need[it] != values[it]));
+                let other = identity.of(&need);
+                links.push((id, other));
+                prerequisites.extend(needed.insert(other).then_some(need));
+            }
         }
         if conditions.is_empty() {
             let span = file.exclude.first().map(|rule| rule.get_ref().span()).unwrap_or_default();
@@ -103,6 +129,7 @@ impl Plan {
             let mut is_first = is_first.into_iter();
             move |_| is_first.next() == Some(true)
         });
+        within_limit(conditions.len() as u64, seeds.count())?;
         conditions.sort_unstable_by(|a, b| b.seconds.total_cmp(&a.seconds).then(a.position.cmp(&b.position)));
         let mut by_id = seen;
         by_id.clear();
@@ -113,7 +140,28 @@ impl Plan {
         kept.exclude.retain(|rule| !idle.contains(&rule.get_ref().span()));
         kept.overrides.retain(|rule| !idle.contains(&rule.when.get_ref().span()));
         let as_run = kept.as_run(&declaration);
-        Ok(Self { declaration, identity, seeds, settings, engines, conditions, program: None, as_run, grid, by_id })
+        let mut plan = Self {
+            declaration,
+            identity,
+            seeds,
+            settings,
+            engines,
+            conditions,
+            program: None,
+            as_run,
+            packed: BTreeMap::new(),
+            needs: Needs::default(),
+            grid,
+            prerequisites,
+            varied: varied.into_iter().collect(),
+            by_id,
+        };
+        for (dependant, prerequisite) in links {
+            let [dependant, prerequisite] =
+                [dependant, prerequisite].map(|id| plan.locate_condition(id).expect("it was just planned") as u32);
+            plan.needs.add(dependant, prerequisite);
+        }
+        Ok(plan)
     }
 
     pub fn seeds_each(&self) -> u32 {
@@ -142,8 +190,11 @@ impl Plan {
     }
 
     pub fn values(&self, condition: usize) -> Vec<Value> {
-        let mut values = Vec::new();
-        self.grid.resolve(&self.declaration, self.conditions[condition].position.into(), &mut values);
+        let (position, mut values) = (u64::from(self.conditions[condition].position), Vec::new());
+        match position.checked_sub(self.grid.size()) {
+            Some(place) => values.clone_from(&self.prerequisites[place as usize]),
+            None => _ = self.grid.resolve(&self.declaration, position, &mut values),
+        }
         values
     }
 
@@ -154,9 +205,9 @@ impl Plan {
         places
     }
 
-    /// Places in the declaration of the parameters that are on an axis or overridden.
+    /// Places in the declaration of the parameters that are on an axis, overridden, or changed for a prerequisite.
     pub fn varied(&self) -> Vec<usize> {
-        self.grid.varied()
+        self.varied.clone()
     }
 
     /// A run for people, such as `T=8 K=2 seed=3`.
@@ -172,7 +223,7 @@ impl Plan {
         format!("{words}seed={seed}")
     }
 
-    /// The files that parameters name, by digest.
+    /// The files and folders that parameters name, by digest.
     pub fn files(&self) -> &BTreeMap<String, PathBuf> {
         &self.grid.files
     }
@@ -187,7 +238,8 @@ impl Plan {
                 .find(|(_, file)| file.digest == digest)
                 .map(|(name, _)| program.folder.join(name))
         };
-        self.grid.files.get(digest).cloned().or_else(|| of_program(self.program.as_ref()?))
+        let packed = self.packed.get(digest).map(|packed| &packed.path);
+        packed.or(self.grid.files.get(digest)).cloned().or_else(|| of_program(self.program.as_ref()?))
     }
 
     /// The digest of the user's program; empty for a built-in experiment.

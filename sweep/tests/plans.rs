@@ -36,7 +36,7 @@ fn plan_for(mut declaration: Declaration, text: &str) -> Result<Plan, Problem> {
     Program::declare(&file, &mut declaration)?;
     Plan::check_written(&file, &declaration)?;
     let seconds = |values: &[Value]| values.get(1).and_then(Value::as_float).unwrap_or(1.0);
-    Plan::new(&file, declaration, &|values| Ok(Demand { engine: "toy", seconds: seconds(values), together: 1 }))
+    Plan::new(&file, declaration, &|values| Ok(Demand::new("toy", seconds(values))))
 }
 
 fn plan(body: &str) -> Plan {
@@ -189,7 +189,7 @@ fn the_sweep_as_run_gives_the_same_runs() {
                 [[exclude]]\nn = 1\nrate = 0\n[[override]]\nwhen = { n = 1 }\nset = { shots = 'one' }\n[analysis]\ntitle = 'kept'";
     let mut file = SweepFile::parse(text, Path::new("sweep.toml")).unwrap();
     file.fix("n", Value::Integer(2));
-    let first = Plan::new(&file, toy(), &|_| Ok(Demand { engine: "toy", seconds: 1.0, together: 1 })).unwrap();
+    let first = Plan::new(&file, toy(), &|_| Ok(Demand::new("toy", 1.0))).unwrap();
     let again = plan_for(toy(), &first.as_run).unwrap();
     assert_eq!((again.runs(), ids(&again), &again.settings), (6, ids(&first), &first.settings));
     assert!(again.as_run.contains("kept"));

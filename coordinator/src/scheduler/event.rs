@@ -45,6 +45,10 @@ pub enum Event {
     Checkpointed {
         run: RunNumber,
     },
+    /// These runs are asked for too.
+    Wanted {
+        runs: RoaringBitmap,
+    },
     /// Hand out nothing more.
     Pause,
     Clock,
@@ -59,6 +63,7 @@ pub struct Fault {
 #[derive(Clone, Debug, PartialEq)]
 pub struct FailedAttempt {
     pub run: RunNumber,
+    /// 0 if it never started, because a run that it needs failed.
     pub attempt: u32,
     pub worker: String,
     pub fault: Fault,

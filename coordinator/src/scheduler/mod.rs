@@ -1,8 +1,9 @@
 //! Which run goes where, as a pure state machine: events in, effects out, time passed in.
 //!
-//! Each run is in exactly one of four places: the queue, a lease, `done` or `set_aside`. Stale events are ordinary.
+//! Each run is in exactly one place: the gate, the queue, a lease, `done` or `set_aside`. Stale events are ordinary.
 
 mod event;
+mod gate;
 mod queue;
 mod worker;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use event::{Effect, Event, FailedAttempt, Fault, LeaseId, WorkerId};
+use gate::Gate;
 use queue::Queue;
 use roaring::RoaringBitmap;
 use syrinx_sweep::{Plan, RunNumber};
@@ -40,11 +42,14 @@ struct Trouble {
     largest_batch: Option<u64>,
     /// Its failures were once put down to a worker. Only once, or a bad run would go round all of them.
     pardoned: bool,
+    /// Kept only for its dependants to quote.
+    last_error: String,
 }
 
 pub struct Scheduler {
     plan: Arc<Plan>,
     lease_time: Duration,
+    gate: Gate,
     queue: Queue,
     leases: BTreeMap<LeaseId, Lease>,
     done: RoaringBitmap,
@@ -55,17 +60,26 @@ pub struct Scheduler {
     free_slots: VecDeque<WorkerId>,
     slots: u64,
     paused: bool,
-    /// The guessed time of the runs finished since the start.
+    /// The guessed time of the runs asked for, and of those finished, since the start.
+    seconds_wanted: f64,
     seconds_finished: f64,
     random: fastrand::Rng,
     effects: Vec<Effect>,
 }
 
+pub fn every_run(plan: &Plan) -> RoaringBitmap {
+    let mut runs = RoaringBitmap::new();
+    runs.insert_range(0..plan.runs());
+    runs
+}
+
 impl Scheduler {
+    /// Runs outside `wanted` wait for [`Event::Wanted`], unless one inside it needs them.
     /// `seed` must differ from one start to the next, since lease ids come from it.
-    pub fn new(plan: Arc<Plan>, done: RoaringBitmap, lease_time: Duration, seed: u64) -> Self {
-        Self {
-            queue: Queue::new(plan.clone(), &done),
+    pub fn new(plan: Arc<Plan>, done: RoaringBitmap, wanted: RoaringBitmap, lease_time: Duration, seed: u64) -> Self {
+        let mut scheduler = Self {
+            gate: Gate { withheld: every_run(&plan) - &done, ..Gate::default() },
+            queue: Queue::new(plan.clone()),
             plan,
             lease_time,
             leases: BTreeMap::new(),
@@ -76,10 +90,13 @@ impl Scheduler {
             free_slots: VecDeque::new(),
             slots: 0,
             paused: false,
+            seconds_wanted: 0.0,
             seconds_finished: 0.0,
             random: fastrand::Rng::with_seed(seed),
             effects: Vec::new(),
-        }
+        };
+        scheduler.want(&wanted);
+        scheduler
     }
 
     pub fn step(&mut self, event: Event, now: Duration) -> Vec<Effect> {
@@ -100,6 +117,7 @@ impl Scheduler {
             }
             Event::Rejected { lease, reason } => self.reject(lease, reason, now),
             Event::Checkpointed { run } => self.troubles.get_mut(&run).into_iter().for_each(|it| it.losses = 0),
+            Event::Wanted { runs } => self.want(&runs),
             Event::Pause => self.paused = true,
             Event::Clock => self.evict_silent(now),
         }
@@ -166,9 +184,17 @@ impl Scheduler {
         trouble.attempts += 1;
         let error =
             format!("its worker was lost {MOST_LOSSES} times while running it: it may be using too much memory");
-        let (attempt, fault) = (trouble.attempts, Fault { error, log: String::new() });
+        let (attempt, fault) = (trouble.attempts, Fault { error: error.clone(), log: String::new() });
         self.effects.push(Effect::Record(FailedAttempt { run, attempt, worker: worker.to_owned(), fault }));
+        self.give_up(run, error);
+    }
+
+    fn give_up(&mut self, run: RunNumber, error: String) {
         self.set_aside.insert(run);
+        if self.plan.dependants(run).next().is_some() {
+            self.troubles.entry(run).or_default().last_error = error;
+            self.tell_dependants(run);
+        }
     }
 
     fn retry_in_pieces(&mut self, runs: RoaringBitmap) {
@@ -206,7 +232,8 @@ impl Scheduler {
         if !self.troubles.is_empty() {
             fresh.iter().for_each(|run| _ = self.troubles.remove(&run));
         }
-        self.done |= fresh;
+        self.done |= &fresh;
+        fresh.iter().for_each(|run| self.tell_dependants(run));
 
         let Some(Lease { worker, runs, .. }) = lease else { return };
         let mut unfinished = runs - &held;
@@ -230,6 +257,8 @@ impl Scheduler {
         if runs.is_empty() {
             return;
         }
+        self.seconds_wanted += self.queue.guessed_seconds(&(runs & &self.gate.withheld));
+        self.gate.remove(runs);
         self.queue.take(runs);
         self.set_aside -= runs;
         let emptied = |_: &LeaseId, lease: &mut Lease| {
@@ -245,6 +274,7 @@ impl Scheduler {
         let trouble = self.troubles.entry(run).or_default();
         trouble.attempts += 1;
         trouble.failures += 1;
+        let error = fault.error.clone();
         if let Some(worker) = self.workers.get_mut(&worker) {
             // A run that has failed before is no evidence against this worker.
             worker.streak.extend((trouble.attempts == 1).then_some(run));
@@ -252,7 +282,7 @@ impl Scheduler {
             self.effects.push(Effect::Record(FailedAttempt { run, attempt, worker, fault }));
         }
         if trouble.failures > self.plan.settings.retries {
-            self.set_aside.insert(run);
+            self.give_up(run, error);
         } else {
             self.queue.push([run]);
         }
@@ -264,10 +294,11 @@ impl Scheduler {
         if !worker.deserves_bench(self.workers.values().any(|other| other.can_replace(worker))) {
             return;
         }
-        for run in &worker.streak {
-            if let Some(trouble) = self.troubles.get_mut(run).filter(|trouble| !trouble.pardoned) {
+        for run in worker.streak.clone() {
+            if let Some(trouble) = self.troubles.get_mut(&run).filter(|trouble| !trouble.pardoned) {
                 (trouble.failures, trouble.pardoned) = (0, true);
-                self.queue.push(self.set_aside.remove(*run).then_some(*run));
+                self.queue.push(self.set_aside.remove(run).then_some(run));
+                self.tell_dependants(run);
             }
         }
         if let Some(worker) = self.workers.get_mut(&id).filter(|worker| !worker.is_benched(now)) {
@@ -300,6 +331,7 @@ impl Scheduler {
 
 /// Questions about the state.
 impl Scheduler {
+    /// Nothing that was asked for is left to try.
     pub fn is_finished(&self) -> bool {
         self.leases.is_empty() && self.queue.is_empty()
     }
@@ -323,6 +355,17 @@ impl Scheduler {
         &self.set_aside
     }
 
+    /// Not asked for, and not done.
+    pub fn withheld(&self) -> &RoaringBitmap {
+        &self.gate.withheld
+    }
+
+    /// Waiting for runs that they need.
+    pub fn blocked(&self) -> &RoaringBitmap {
+        &self.gate.blocked
+    }
+
+    /// Waiting only for a slot.
     pub fn waiting(&self, engine: usize) -> &RoaringBitmap {
         self.queue.waiting(engine)
     }
@@ -339,14 +382,17 @@ impl Scheduler {
         self.seconds_finished
     }
 
-    pub fn guessed_seconds(&self, runs: &RoaringBitmap) -> f64 {
-        self.queue.guessed_seconds(runs)
+    /// The guessed time of the runs that are asked for and neither done nor set aside.
+    pub fn seconds_left(&self) -> f64 {
+        (self.seconds_wanted - self.seconds_finished - self.queue.guessed_seconds(&self.set_aside)).max(0.0)
     }
 
     /// Compares the indexes with each other. The simulation calls it after every step.
     pub fn check(&self) -> Result<(), String> {
-        let mut seen = &self.done | &self.set_aside;
-        let mut count = self.done.len() + self.set_aside.len() + self.queue.len();
+        self.check_gate()?;
+        let places = [&self.done, &self.set_aside, &self.gate.withheld, &self.gate.blocked];
+        let mut seen = places.iter().fold(RoaringBitmap::new(), |seen, place| seen | *place);
+        let mut count = places.iter().map(|place| place.len()).sum::<u64>() + self.queue.len();
         (0..self.plan.engines.len()).for_each(|engine| seen |= self.queue.waiting(engine));
         for (id, lease) in &self.leases {
             if lease.runs.is_empty() || !self.workers.contains_key(&lease.worker) {

@@ -16,24 +16,22 @@ pub struct Queue {
 }
 
 /// The runs of one engine.
+#[derive(Default)]
 struct Lane {
+    all: RoaringBitmap,
     waiting: RoaringBitmap,
     /// Measured time over guessed time.
     pace: Option<f64>,
 }
 
 impl Queue {
-    pub fn new(plan: Arc<Plan>, done: &RoaringBitmap) -> Self {
-        let mut lanes: Vec<_> =
-            plan.engines.iter().map(|_| Lane { waiting: RoaringBitmap::new(), pace: None }).collect();
+    pub fn new(plan: Arc<Plan>) -> Self {
+        let mut lanes: Vec<_> = plan.engines.iter().map(|_| Lane::default()).collect();
         let (seeds, mut first) = (plan.seeds_each(), 0);
         for alike in plan.conditions.chunk_by(|a, b| a.engine == b.engine) {
             let end = first + alike.len() as u32 * seeds;
-            lanes[usize::from(alike[0].engine)].waiting.insert_range(first..end);
+            lanes[usize::from(alike[0].engine)].all.insert_range(first..end);
             first = end;
-        }
-        for lane in &mut lanes {
-            lane.waiting -= done;
         }
         Self { plan, lanes }
     }
@@ -65,6 +63,10 @@ impl Queue {
         }
     }
 
+    pub fn push_all(&mut self, runs: &RoaringBitmap) {
+        self.lanes.iter_mut().for_each(|lane| lane.waiting |= runs & &lane.all);
+    }
+
     /// Takes out those of `runs` that are waiting.
     pub fn take(&mut self, runs: &RoaringBitmap) -> RoaringBitmap {
         let mut taken = RoaringBitmap::new();
@@ -92,7 +94,7 @@ impl Queue {
 
     /// The next runs of an engine. `limit` gives the largest batch that a run may be part of.
     pub fn take_batch(&mut self, engine: usize, slots: u64, limit: impl Fn(RunNumber) -> u64) -> RoaringBitmap {
-        let Lane { waiting, pace } = &self.lanes[engine];
+        let Lane { waiting, pace, .. } = &self.lanes[engine];
         // Batches shrink toward the end of the sweep, so that all slots finish together.
         let share = |parts: u64| waiting.len().div_ceil(parts * slots.max(1));
         let together = waiting.min().map_or(1, |run| u64::from(self.planned(run).together));

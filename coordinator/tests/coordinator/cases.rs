@@ -2,10 +2,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use roaring::RoaringBitmap;
-use syrinx_coordinator::scheduler::{Effect, Event, Fault, LeaseId, MOST_LOSSES, Scheduler, WorkerId};
+use syrinx_coordinator::scheduler::{Effect, Event, Fault, LeaseId, MOST_LOSSES, Scheduler, WorkerId, every_run};
 use syrinx_sweep::Plan;
 
-use crate::{LEASE, plan};
+use crate::{LEASE, plan, plan_with_needs};
 
 struct Rig {
     scheduler: Scheduler,
@@ -14,7 +14,11 @@ struct Rig {
 
 impl Rig {
     fn new(plan: Arc<Plan>) -> Self {
-        Self { scheduler: Scheduler::new(plan, RoaringBitmap::new(), LEASE, 0), now: Duration::ZERO }
+        Self::wanting(every_run(&plan), plan)
+    }
+
+    fn wanting(wanted: RoaringBitmap, plan: Arc<Plan>) -> Self {
+        Self { scheduler: Scheduler::new(plan, RoaringBitmap::new(), wanted, LEASE, 0), now: Duration::ZERO }
     }
 
     fn step(&mut self, event: Event) -> Vec<Effect> {
@@ -174,4 +178,42 @@ fn a_refused_shard_is_narrowed_down_to_its_culprit() {
         };
     }
     assert_eq!((rig.scheduler.done().len(), rig.scheduler.set_aside().min()), (399, Some(77)));
+}
+
+#[test]
+fn a_run_waits_for_what_it_needs_and_shares_its_failure() {
+    // Runs 0 and 1 need 2 and 3, which need 4 and 5.
+    let mut rig = Rig::new(plan_with_needs(&[30.0, 20.0, 10.0], 2, 0, false, &[(1, 2), (2, 3)]));
+    rig.join(1, &[]);
+    let (first, second) = (rig.take(1).unwrap(), rig.take(1).unwrap());
+    assert_eq!((&first.1[..], &second.1[..], rig.take(1)), (&[4][..], &[5][..], None));
+
+    let fault = Fault { error: "no tokens".into(), log: String::new() };
+    let failed = vec![(5, fault)];
+    let effects = rig.step(Event::Delivered { lease: second.0, finished: RoaringBitmap::new(), failed, seconds: 0.0 });
+    let Some(Effect::Record(last)) = effects.last() else { panic!("{effects:?}") };
+    let reason = "it needs the run n=2 seed=1, which failed: it needs the run n=3 seed=1, which failed: no tokens";
+    assert_eq!((last.run, last.attempt, last.fault.error.as_str()), (1, 0, reason));
+    assert_eq!(Vec::from_iter(rig.scheduler.set_aside()), [1, 3, 5]);
+
+    let effects = rig.finish(first.0, &[4], 1.0);
+    assert!(matches!(&effects[..], [Effect::Assign { runs, .. }] if runs.iter().eq([2])), "{effects:?}");
+    // A result from a lapsed lease brings the others back.
+    rig.finish(99, &[5], 1.0);
+    assert_eq!((rig.scheduler.set_aside().len(), Vec::from_iter(rig.scheduler.blocked())), (0, vec![0, 1]));
+}
+
+#[test]
+fn only_the_runs_asked_for_and_their_needs_are_handed_out() {
+    let mut rig = Rig::wanting(RoaringBitmap::new(), plan_with_needs(&[30.0, 20.0], 3, 0, false, &[(1, 2)]));
+    rig.join(1, &[]);
+    assert!(rig.scheduler.is_finished());
+    rig.step(Event::Wanted { runs: [1].into() });
+    for run in [4, 1] {
+        let (lease, runs) = rig.take(1).unwrap();
+        assert_eq!(runs, [run]);
+        rig.finish(lease, &runs, 1.0);
+    }
+    assert!(rig.scheduler.is_finished() && rig.scheduler.seconds_left() == 0.0);
+    assert_eq!(Vec::from_iter(rig.scheduler.withheld()), [0, 2, 3, 5]);
 }

@@ -14,6 +14,17 @@ const LEASE: Duration = Duration::from_secs(20);
 
 /// Conditions 1, 2, ... with the given guessed times. Even ones use a second engine if `two_engines`.
 fn plan(seconds: &[f64], seeds: u32, retries: u32, two_engines: bool) -> Arc<Plan> {
+    plan_with_needs(seconds, seeds, retries, two_engines, &[])
+}
+
+/// The first of each pair in `needs` needs the second.
+fn plan_with_needs(
+    seconds: &[f64],
+    seeds: u32,
+    retries: u32,
+    two_engines: bool,
+    needs: &[(usize, usize)],
+) -> Arc<Plan> {
     let text = format!(
         "experiment = 'toy'\nseeds = {seeds}\nretries = {retries}\ngrid.n = {{ from = 1, to = {} }}",
         seconds.len()
@@ -28,6 +39,7 @@ fn plan(seconds: &[f64], seeds: u32, retries: u32, two_engines: bool) -> Arc<Pla
             engine: if two_engines && n.is_multiple_of(2) { "even" } else { "odd" },
             seconds: seconds[n - 1],
             together: 1,
+            needs: needs.iter().filter(|it| it.0 == n).map(|it| vec![Value::Integer(it.1 as i64)]).collect(),
         })
     };
     Arc::new(Plan::new(&SweepFile::parse(&text, Path::new("toy.toml")).unwrap(), declaration, &assess).unwrap())

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use syrinx_coordinator::scheduler::every_run;
 use syrinx_coordinator::store::{Folder, Inventory, Remedies, Store};
 use syrinx_coordinator::{Coordinator, Listen, Listener};
 use syrinx_proto::coordinator_client::CoordinatorClient;
@@ -27,7 +28,7 @@ async fn rig() -> Rig {
     let path = folder.path().join("join.json");
     let listen = Listen { address: "127.0.0.1:0".into(), advertise: None, join_file: Some(path.clone()) };
     let listener = Listener::open(listen, &store.folder).unwrap();
-    let coordinator = Coordinator::start(plan.clone(), store, done, LEASE, Some(listener)).unwrap();
+    let coordinator = Coordinator::start(plan.clone(), store, done, every_run(&plan), LEASE, Some(listener)).unwrap();
     let join = JoinFile::read(&path).unwrap();
     let tls = ClientTlsConfig::new().domain_name(SERVER_NAME).ca_certificate(Certificate::from_pem(join.authority));
     let endpoint = Channel::from_shared(format!("https://{}", join.addresses[0])).unwrap();

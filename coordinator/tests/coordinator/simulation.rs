@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use roaring::RoaringBitmap;
-use syrinx_coordinator::scheduler::{Effect, Event, Fault, LeaseId, MOST_LOSSES, Scheduler, WorkerId};
+use syrinx_coordinator::scheduler::{Effect, Event, Fault, LeaseId, MOST_LOSSES, Scheduler, WorkerId, every_run};
 use syrinx_sweep::Plan;
 
-use crate::{LEASE, plan};
+use crate::{LEASE, plan_with_needs};
 
 const SCHEDULES: u64 = 4000;
 const STORMY_STEPS: usize = 400;
@@ -34,6 +34,7 @@ struct World {
     scheduler: Scheduler,
     now: Duration,
     durable: RoaringBitmap,
+    wanted: RoaringBitmap,
     machines: Vec<Machine>,
     /// Copies of deliveries, and hang-ups, that are still on their way.
     delayed: Vec<Event>,
@@ -49,7 +50,10 @@ impl World {
     fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let seconds: Vec<f64> = (0..random.usize(2..6)).map(|_| [0.001, 0.1, 30.0][random.usize(..3)]).collect();
-        let plan = plan(&seconds, random.u32(1..25), random.u32(0..3), random.bool());
+        let mut need = || (random.usize(2..=seconds.len()), random.usize(1..=seconds.len()));
+        let needs: Vec<_> = (0..seed % 7).map(|_| need()).filter(|(dependant, needed)| needed < dependant).collect();
+        let plan = plan_with_needs(&seconds, random.u32(1..25), random.u32(0..3), random.bool(), &needs);
+        let wanted: RoaringBitmap = (0..plan.runs()).filter(|_| !seed.is_multiple_of(3) || random.bool()).collect();
         let failing = (0..random.usize(..4)).map(|_| random.u32(..plan.runs())).collect();
         let killer = (random.u8(..4) == 0).then(|| random.u32(..plan.runs()));
         let machine = |place| Machine {
@@ -60,7 +64,7 @@ impl World {
             ..Machine::default()
         };
         let machines = (0..1 + seed % 4).map(machine).collect();
-        let scheduler = Scheduler::new(plan.clone(), RoaringBitmap::new(), LEASE, seed);
+        let scheduler = Scheduler::new(plan.clone(), RoaringBitmap::new(), wanted.clone(), LEASE, seed);
         let (now, durable, delayed, free_slots, assigned, attempts) = Default::default();
         Self {
             random,
@@ -68,6 +72,7 @@ impl World {
             scheduler,
             now,
             durable,
+            wanted,
             machines,
             delayed,
             failing,
@@ -82,6 +87,7 @@ impl World {
     fn tell(&mut self, event: Event) {
         match &event {
             Event::Delivered { finished, .. } => self.durable |= finished,
+            Event::Wanted { runs } => self.wanted |= runs,
             Event::Ready { worker } => *self.free_slots.entry(*worker).or_default() += 1,
             Event::Joined { held, .. } => {
                 held.iter().flat_map(|it| &it.1).for_each(|run| _ = self.assigned.entry(run).or_insert(1))
@@ -100,11 +106,17 @@ impl World {
                     let engines = &self.scheduler.workers()[worker].engines;
                     for run in runs {
                         assert!(engines.contains(&self.plan.conditions[self.plan.condition_of(run)].engine.into()));
+                        assert!(self.plan.needs(run).all(|need| self.durable.contains(need)), "its needs come first");
+                        assert!(self.is_called_for(run), "nobody asked for run {run}");
                         *self.assigned.entry(run).or_default() += 1;
                     }
                     *worker
                 }
                 Effect::Revoke { worker, .. } | Effect::Evict { worker, .. } => *worker,
+                Effect::Record(failure) if failure.attempt == 0 => {
+                    assert!(failure.fault.error.starts_with("it needs the run n="));
+                    continue;
+                }
                 Effect::Record(failure) => {
                     let attempts = self.attempts.entry(failure.run).or_default();
                     *attempts += 1;
@@ -121,8 +133,17 @@ impl World {
         }
     }
 
+    fn is_called_for(&self, run: u32) -> bool {
+        self.wanted.contains(run) || self.plan.dependants(run).any(|dependant| self.is_called_for(dependant))
+    }
+
+    fn cannot_finish(&self, run: u32) -> bool {
+        self.failing.contains(run) || self.killer == Some(run) || self.plan.needs(run).any(|it| self.cannot_finish(it))
+    }
+
     fn restart_coordinator(&mut self) {
-        self.scheduler = Scheduler::new(self.plan.clone(), self.durable.clone(), LEASE, self.random.u64(..));
+        self.scheduler =
+            Scheduler::new(self.plan.clone(), self.durable.clone(), self.wanted.clone(), LEASE, self.random.u64(..));
         (self.free_slots, self.assigned, self.attempts) = Default::default();
         (0..self.machines.len()).for_each(|place| self.cut(place));
     }
@@ -222,6 +243,10 @@ impl World {
                 self.kill(place);
             }
             8..25 => self.pass_time(),
+            25 => {
+                let runs = (0..4).map(|_| self.random.u32(..self.plan.runs())).collect();
+                self.tell(Event::Wanted { runs });
+            }
             _ => self.act(place, true),
         }
     }
@@ -245,9 +270,11 @@ fn every_schedule_ends_with_exactly_the_sound_runs_done() {
             let mut world = World::new(seed);
             (0..seed as usize % STORMY_STEPS).for_each(|_| world.storm());
             world.calm();
-            let unsound = &world.failing | world.killer.into_iter().collect::<RoaringBitmap>();
+            let unsound: RoaringBitmap = (0..world.plan.runs()).filter(|&run| world.cannot_finish(run)).collect();
             if !world.machines.iter().any(|it| it.is_broken) {
-                for run in world.scheduler.set_aside() - &unsound {
+                let set_aside = world.scheduler.set_aside();
+                let has_failed_itself = |run: &u32| !world.plan.needs(*run).any(|need| set_aside.contains(need));
+                for run in (set_aside - &unsound).iter().filter(has_failed_itself) {
                     assert!(world.assigned[&run] >= MOST_LOSSES, "losing a worker used up the retries of run {run}");
                 }
             }
@@ -255,6 +282,7 @@ fn every_schedule_ends_with_exactly_the_sound_runs_done() {
             world.machines.truncate(1);
             (world.machines[0].slots, world.delayed) = (1, Vec::new());
             world.kill(0);
+            world.wanted = every_run(&world.plan);
             world.restart_coordinator();
             world.calm();
             assert_eq!(world.durable, (0..world.plan.runs()).collect::<RoaringBitmap>() - &unsound);

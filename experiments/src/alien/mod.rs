@@ -53,7 +53,7 @@ impl Experiment for Alien {
         let parameters = Parameters::from_values(condition);
         parameters.check()?;
         // A CPU gains nothing from training seeds together.
-        Ok(Demand { engine: crate::torch::NAME, seconds: parameters.guessed_seconds(), together: 1 })
+        Ok(Demand::new(crate::torch::NAME, parameters.guessed_seconds()))
     }
 
     fn check_files(&self, condition: &[Value], inputs: &mut dyn Inputs) -> io::Result<()> {

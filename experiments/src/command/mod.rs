@@ -37,6 +37,6 @@ impl Experiment for Command {
 
     /// A guess that makes the first batches single runs; after them the scheduler knows better.
     fn assess(&self, _condition: &[Value]) -> Result<Demand, Invalid> {
-        Ok(Demand { engine: ENGINE.name, seconds: 1.0, together: 1 })
+        Ok(Demand::new(ENGINE.name, 1.0))
     }
 }

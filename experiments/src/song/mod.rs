@@ -82,5 +82,5 @@ fn torch_demand(parameters: &Parameters) -> Demand {
     let numbers = parameters.weights() as usize + 2 * notes * hidden;
     let together = (1_000_000 / numbers).min(2_000_000 / episodes).clamp(1, 64);
     let episode = parameters.updates() as f64 * (numbers as f64 * 4e-9 + 2e-4 / together as f64);
-    Demand { engine: EngineName::Torch.name(), seconds: episodes as f64 * episode, together: together as u32 }
+    Demand { together: together as u32, ..Demand::new(EngineName::Torch.name(), episodes as f64 * episode) }
 }

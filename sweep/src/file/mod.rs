@@ -4,6 +4,7 @@ mod node;
 mod seeds;
 mod settings;
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -92,6 +93,9 @@ pub struct SweepFile {
     pub analysis: Option<toml::Table>,
     #[serde(skip)]
     pub path: PathBuf,
+    /// The digests of paths that parameters name. Any other path is read as a file.
+    #[serde(skip)]
+    pub digests: BTreeMap<PathBuf, String>,
 }
 
 /// Seeded random samples, crossed with the rest. More samples leave the earlier ones as they are.

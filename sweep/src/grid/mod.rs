@@ -47,7 +47,7 @@ impl Rule {
 
 impl Grid {
     pub fn new(file: &SweepFile, declaration: &Declaration) -> Result<Self, Problem> {
-        let mut reader = Reader { declaration, folder: file.folder(), files: BTreeMap::new() };
+        let mut reader = Reader { declaration, file, files: BTreeMap::new() };
         let crossed = |reader: &mut Reader, entries: &Entries| -> Result<Vec<Axis>, Problem> {
             entries.iter().map(|entry| Ok(vec![reader.axis(entry)?])).collect()
         };

@@ -2,14 +2,14 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use toml::Spanned;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::range::{LONGEST_AXIS, Range};
 use crate::file::{Entries, Entry, Node, Random};
-use crate::{Declaration, Kind, Problem, Span, Value, digest};
+use crate::{Declaration, Kind, Problem, Span, SweepFile, Value, digest};
 
 /// The values that one line of the file gives one parameter.
 #[derive(Clone, Debug)]
@@ -50,7 +50,7 @@ pub fn drawn(entry: &Entry, random: &Random, is_float: bool) -> Result<Vec<Spann
 /// Checks entries against an experiment's declaration, and notes the files that they name.
 pub struct Reader<'a> {
     pub declaration: &'a Declaration,
-    pub folder: &'a Path,
+    pub file: &'a SweepFile,
     /// By digest.
     pub files: BTreeMap<String, PathBuf>,
 }
@@ -95,8 +95,9 @@ impl Reader<'_> {
     }
 
     fn file(&mut self, relative: &str, span: Span) -> Result<Value, Problem> {
-        let path = self.folder.join(relative);
-        let digest = std::fs::File::open(&path).and_then(digest).map_err(|error| {
+        let path = self.file.folder().join(relative);
+        let known = self.file.digests.get(&path).cloned();
+        let digest = known.map_or_else(|| std::fs::File::open(&path).and_then(digest), Ok).map_err(|error| {
             let help = "a relative path starts from the sweep file's folder";
             Problem::at(span, format!("cannot read {}: {error}", path.display()), help)
         })?;

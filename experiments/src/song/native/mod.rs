@@ -51,5 +51,5 @@ pub(super) fn demand(parameters: &Parameters) -> Demand {
     let training = 1.0e-6 + products + epochs * weights * 0.22e-9;
     let evaluation = 0.2e-6 + products / (3.0 * epochs);
     let episodes = parameters.episodes as f64 * training + parameters.evaluation_episodes as f64 * evaluation;
-    Demand { engine: EngineName::Native.name(), seconds: 5e-6 + weights * 1.5e-9 + episodes, together: 1 }
+    Demand::new(EngineName::Native.name(), 5e-6 + weights * 1.5e-9 + episodes)
 }
