@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use syrinx_coordinator::store::{Folder, stored_manifest};
+use syrinx_coordinator::store::{Folder, stored_digests, stored_manifest};
 use syrinx_experiments::{EXPERIMENTS, Experiment};
 use syrinx_sweep::format::{SWEEP_FILE, Table};
 use syrinx_sweep::program::{Manifest, Program};
@@ -61,11 +61,12 @@ fn warn_of_unused(file: &SweepFile, plan: &Plan) {
     }
 }
 
-/// The plan that a folder was last run with. It needs none of the user's program.
+/// The plan that a folder was last run with. It needs none of the user's files.
 pub fn stored_plan(folder: &Folder) -> Result<Arc<Plan>> {
     let path = folder.root().join(SWEEP_FILE);
     in_file(&path, |text| {
-        let file = SweepFile::parse(text, &path)?;
+        let mut file = SweepFile::parse(text, &path)?;
+        file.digests = stored_digests(folder).unwrap_or_default();
         Ok(Arc::new(plan(&file, experiment(file.experiment.get_ref(), file.experiment.span())?)?))
     })
 }
@@ -110,6 +111,7 @@ fn apply_command_line(file: &mut SweepFile, experiment: &dyn Experiment, sweep: 
     }
     let mut written = experiment.declaration();
     Program::declare(file, &mut written)?;
+    identify_folders(file, experiment, &written)?;
     Plan::check_written(file, &written)?;
     for (name, text) in &sweep.set {
         let in_flag =
@@ -117,6 +119,20 @@ fn apply_command_line(file: &mut SweepFile, experiment: &dyn Experiment, sweep: 
         file.fix(name, typed(&written, name, text).map_err(in_flag)?);
     }
     sweep.seeds.into_iter().for_each(|count| file.set_seeds(count));
+    identify_folders(file, experiment, &written)
+}
+
+fn identify_folders(file: &mut SweepFile, experiment: &dyn Experiment, declared: &Declaration) -> Result<(), Problem> {
+    let Some(folders) = experiment.folders() else { return Ok(()) };
+    let is_path = |name: &str| declared.position(name).is_some_and(|it| declared.parameters[it].kind == Kind::File);
+    let entries = file.assignments().flat_map(|entries| entries.iter()).filter(|entry| is_path(entry.name()));
+    for value in entries.map(|entry| entry.values()).collect::<Result<Vec<_>, _>>()?.concat() {
+        let path = value.get_ref().as_text().map(|path| file.folder().join(path));
+        if let Some(path) = path.filter(|path| !file.digests.contains_key(path)) {
+            let digest = (folders.digest)(&path).map_err(|it| Problem::at(value.span(), it.message, it.help))?;
+            file.digests.insert(path, digest);
+        }
+    }
     Ok(())
 }
 

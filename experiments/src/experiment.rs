@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use syrinx_sweep::program::Program;
-use syrinx_sweep::{Declaration, Demand, Exhibit, Invalid, Settings, Value};
+use syrinx_sweep::{Declaration, Demand, Exhibit, Invalid, Problem, Settings, Value};
 
 /// The description of an experiment. It needs no engine, so any build can plan any sweep.
 ///
@@ -22,9 +22,23 @@ pub trait Experiment: Send + Sync {
         Ok(())
     }
 
+    /// For an experiment whose file parameters name folders.
+    fn folders(&self) -> Option<Folders> {
+        None
+    }
+
     fn exhibits(&self, _condition: &[Value], _inputs: &mut dyn Inputs) -> io::Result<Vec<Exhibit>> {
         Ok(Vec::new())
     }
+}
+
+/// How a folder becomes an input.
+#[derive(Clone, Copy)]
+pub struct Folders {
+    /// The digest of its content.
+    pub digest: fn(&Path) -> Result<String, Problem>,
+    /// Given that digest too, the one file that runs get in its place.
+    pub pack: fn(&Path, &str) -> Result<PathBuf, Problem>,
 }
 
 /// One way of training one experiment. A worker announces those that its executable has.
@@ -99,6 +113,11 @@ pub trait Host: Inputs {
 
     /// `state` must hold all that the rest of the run depends on, and the curve so far.
     fn save(&mut self, seed: u64, state: Blob);
+
+    /// A file left by a run that this one needs: see [`Demand::needs`].
+    fn artifact(&mut self, _condition: &[Value], _seed: u64, _name: &str) -> io::Result<Blob> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 
     /// Whether the worker's own process has been told to end.
     fn is_stopping(&self) -> bool {

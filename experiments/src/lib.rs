@@ -13,7 +13,7 @@ pub mod tensors;
 pub mod torch;
 
 pub use experiment::{
-    Blob, Curve, Engine, Experiment, Host, Inputs, Outcome, Report, Setup, Signal, Trainer, new_blob,
+    Blob, Curve, Engine, Experiment, Folders, Host, Inputs, Outcome, Report, Setup, Signal, Trainer, new_blob,
 };
 pub use fearless_simd::Level;
 pub use scratch::{OwnedFolder, private_folder};

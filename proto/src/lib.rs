@@ -9,7 +9,7 @@ pub use join::{JoinFile, SERVER_NAME, write_secret};
 include!(concat!(env!("OUT_DIR"), "/syrinx.v1.rs"));
 
 /// Raised by any change after which an older worker and a newer coordinator would misunderstand each other.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 
 /// For gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

@@ -1,12 +1,12 @@
 //! `syrinx artifacts`.
 
 use std::collections::HashMap;
-use std::io::{self, Read};
+use std::io;
 
 use anyhow::{Context, Result, ensure};
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, RecordBatch};
 use serde_json::json;
-use syrinx_coordinator::store::{Folder, Inventory, Source};
+use syrinx_coordinator::store::{Folder, Inventory, Source, artifacts};
 use syrinx_sweep::format::{RUN_ID, SEED, Table};
 use syrinx_sweep::shard::{LOG_ARTIFACT, is_inside};
 use syrinx_sweep::{Value, rows};
@@ -39,19 +39,18 @@ pub struct Artifact<'a> {
     bytes: Value,
     folder: &'a Folder,
     source: &'a Source<'a>,
-    /// Its content, or its place among the large artifacts of its source.
-    content: Result<&'a [u8], usize>,
+    batch: &'a RecordBatch,
+    row: usize,
+    /// Its place among the large artifacts of its source, if it is one.
+    large: Option<usize>,
 }
 
 impl Artifact<'_> {
-    pub fn open(&self) -> Result<Box<dyn Read + '_>> {
-        Ok(match self.content {
-            Ok(bytes) => Box::new(bytes),
-            Err(_) if self.source.is_published => {
-                Box::new(fs_err::File::open(self.folder.table(Table::Artifacts).join(self.run_id).join(self.name))?)
-            }
-            Err(place) => Box::new(syrinx_sweep::shard::Shard::open(self.source.path)?.large_artifact(place)?),
-        })
+    pub fn open(&self) -> Result<artifacts::Content> {
+        match self.large.filter(|_| !self.source.is_published) {
+            Some(place) => Ok(Box::new(syrinx_sweep::shard::Shard::open(self.source.path)?.large_artifact(place)?)),
+            None => artifacts::content(self.folder, self.batch, self.row),
+        }
     }
 }
 
@@ -72,17 +71,13 @@ pub fn each_artifact(
             let batch = batch?;
             let column = |name| batch.column_by_name(name).with_context(|| format!("no column `{name}`"));
             let (ids, names, contents) =
-                (rows::texts(&batch, RUN_ID)?, rows::texts(&batch, "name")?, column("content")?.as_binary::<i32>());
+                (rows::texts(&batch, RUN_ID)?, rows::texts(&batch, "name")?, column("content")?);
             for row in 0..batch.num_rows() {
-                let content = if contents.is_valid(row) {
-                    Ok(contents.value(row))
-                } else {
-                    Err(large.next().unwrap_or_default())
-                };
+                let large = contents.is_null(row).then(|| large.next().unwrap_or_default());
                 let (run_id, name, bytes) = (ids.value(row), names.value(row), rows::value(column("bytes")?, row));
                 if let Some(point) = chosen.get(run_id) {
                     ensure!(is_inside(run_id) && is_inside(name), "`{name}` cannot name an artifact");
-                    visit(Artifact { run_id, point, name, bytes, folder, source: &source, content })?;
+                    visit(Artifact { run_id, point, name, bytes, folder, source: &source, batch: &batch, row, large })?;
                 }
             }
         }

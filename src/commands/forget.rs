@@ -7,8 +7,8 @@ use crate::{Exit, cli, load, print};
 
 pub fn run(cli::Forget { runs }: &cli::Forget) -> Result<Exit> {
     let folder = load::results_folder(&runs.dir)?;
-    let (count, archive) =
-        store::forget(&folder, |inventory: &Inventory| runs.check(inventory), |batch| runs.choose(batch))?;
+    let (plan, check) = (load::stored_plan(&folder).ok(), |inventory: &Inventory| runs.check(inventory));
+    let (count, archive) = store::forget(&folder, plan.as_deref(), check, |batch| runs.choose(batch))?;
     print::note(format_args!(
         "Moved {} to {}, for `syrinx run` to redo. Any report went with them.",
         syrinx_sweep::counted(count, "run"),

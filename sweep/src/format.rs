@@ -12,12 +12,15 @@ pub const FORMAT_VERSION: u32 = 1;
 pub const SWEEP_FILE: &str = "sweep.toml";
 pub const CONDITIONS_FILE: &str = "conditions.parquet";
 pub const MANIFEST_FILE: &str = "program.json";
+/// The digest of each path that a parameter names, so that the folder can be read without them.
+pub const INPUTS_FILE: &str = "inputs.json";
 pub const EXHIBITS_FOLDER: &str = "exhibits";
 pub const REPORT_FILE: &str = "report.html";
 pub const REPORT_FOLDER: &str = "report";
 
 pub const RUN_ID: &str = "run_id";
 pub const SEED: &str = "seed";
+pub const ARTIFACT_DIGEST: &str = "digest";
 
 /// Keys of a file's metadata.
 pub const FORMAT_KEY: &str = "syrinx.format";

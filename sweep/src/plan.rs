@@ -87,7 +87,7 @@ impl Plan {
         let (mut conditions, mut engines, mut values) = (Vec::new(), Vec::new(), Vec::new());
         let (mut prerequisites, mut needed, mut links) = (Vec::<Vec<Value>>::new(), HashSet::new(), Vec::new());
         let (size, mut varied) = (grid.size(), BTreeSet::from_iter(grid.varied()));
-        for position in 0.. {
+        for position in 0u64.. {
             match position.checked_sub(size).map(|place| prerequisites.get(place as usize)) {
                 None if grid.resolve(&declaration, position, &mut values) => {}
                 None => continue,
@@ -223,8 +223,8 @@ impl Plan {
         format!("{words}seed={seed}")
     }
 
-    /// The files and folders that parameters name, by digest.
-    pub fn files(&self) -> &BTreeMap<String, PathBuf> {
+    /// The files and folders that parameters name, with their digests.
+    pub fn files(&self) -> &BTreeMap<PathBuf, String> {
         &self.grid.files
     }
 
@@ -239,7 +239,8 @@ impl Plan {
                 .map(|(name, _)| program.folder.join(name))
         };
         let packed = self.packed.get(digest).map(|packed| &packed.path);
-        packed.or(self.grid.files.get(digest)).cloned().or_else(|| of_program(self.program.as_ref()?))
+        let named = || self.grid.files.iter().find(|file| file.1 == digest).map(|file| file.0);
+        packed.or_else(named).cloned().or_else(|| of_program(self.program.as_ref()?))
     }
 
     /// The digest of the user's program; empty for a built-in experiment.

@@ -120,6 +120,7 @@ pub fn declared(declaration: &Declaration) -> Schemas {
             }
             Table::Artifacts => {
                 fields.extend([provenance("name", Utf8), provenance("bytes", Int64), provenance("content", Binary)]);
+                fields.push(provenance(format::ARTIFACT_DIGEST, Utf8));
             }
         }
         Arc::new(stamped(declaration, fields))

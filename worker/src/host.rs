@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use syrinx_experiments::{Blob, Host, Inputs, Signal, private_folder};
-use syrinx_proto::{Run, fetch_request};
-use syrinx_sweep::{ConditionId, Point, Settings, digest, digest_in};
+use syrinx_proto::{Artifact, Run, fetch_request};
+use syrinx_sweep::{ConditionId, Point, Value, digest, digest_in};
 use tempfile::TempDir;
 
 use crate::courier::{self, Connection, Outbox, Parcel};
+use crate::slot::Sweep;
 
 /// What the session and a slot share about one lease.
 #[derive(Default)]
@@ -46,17 +47,17 @@ impl Fetcher {
         self.runtime.block_on(courier::fetch(&mut self.connection.clone(), kind))
     }
 
-    fn input(&self, value: &str) -> io::Result<PathBuf> {
-        let wanted = digest_in(value);
+    /// `expected` is the digest of the file that stands for the input.
+    fn input(&self, wanted: &str, expected: &str) -> io::Result<PathBuf> {
         let mut cache = self.cache.lock().map_err(|_| io::Error::other("an earlier download failed"))?;
         let folder = match &mut *cache {
             Some(folder) => folder,
             empty => empty.insert(private_folder("syrinx-inputs-")?),
         };
-        let path = folder.path().join(wanted);
+        let path = folder.path().join(expected);
         if !path.exists() {
             let mut blob = self.fetch(fetch_request::Kind::Input(wanted.to_owned()))?.ok_or(io::ErrorKind::NotFound)?;
-            if digest(&mut blob)? != wanted {
+            if digest(&mut blob)? != expected {
                 return Err(io::Error::other("it has changed since the sweep started"));
             }
             blob.rewind()?;
@@ -76,7 +77,7 @@ pub fn wire_name(point: Point) -> Run {
 pub struct Attempt<'a> {
     pub lease: &'a Lease,
     pub fetcher: &'a Fetcher,
-    pub settings: &'a Settings,
+    pub sweep: &'a Sweep,
     pub condition: ConditionId,
     pub checkpointed: &'a [u64],
     pub started: Instant,
@@ -86,17 +87,19 @@ pub struct Attempt<'a> {
 
 impl Inputs for Attempt<'_> {
     fn input(&mut self, value: &str) -> io::Result<PathBuf> {
-        self.fetcher.input(value)
+        let wanted = digest_in(value);
+        self.fetcher.input(wanted, self.sweep.packed.get(wanted).map_or(wanted, String::as_str))
     }
 }
 
 impl Host for Attempt<'_> {
     fn poll(&mut self) -> Signal {
         let now = Instant::now();
-        self.timed_out |= self.settings.timeout.is_some_and(|timeout| now - self.started >= timeout);
+        self.timed_out |= self.sweep.settings.timeout.is_some_and(|timeout| now - self.started >= timeout);
         if self.timed_out || self.lease.stop.load(Relaxed) {
             Signal::Stop
-        } else if now - self.last_saved >= self.settings.checkpoint_every || self.lease.checkpoint.swap(false, Relaxed)
+        } else if now - self.last_saved >= self.sweep.settings.checkpoint_every
+            || self.lease.checkpoint.swap(false, Relaxed)
         {
             self.last_saved = now;
             Signal::Checkpoint
@@ -122,6 +125,14 @@ impl Host for Attempt<'_> {
         }
         // From its end, so that a slow save leaves time to train.
         self.last_saved = Instant::now();
+    }
+
+    fn artifact(&mut self, condition: &[Value], seed: u64, name: &str) -> io::Result<Blob> {
+        let point = Point { condition: self.sweep.identity.of(condition), seed };
+        let artifact = Artifact { run: Some(wire_name(point)), name: name.to_owned() };
+        self.fetcher.fetch(fetch_request::Kind::Artifact(artifact))?.ok_or_else(|| {
+            io::Error::other(format!("run {} has no `{name}`; `syrinx forget` has it done again", point.id()))
+        })
     }
 
     fn is_stopping(&self) -> bool {

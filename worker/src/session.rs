@@ -210,6 +210,7 @@ impl Worker {
                     settings: serde_json::from_str(&welcome.settings).context(unreadable)?,
                     program: serde_json::from_str(&welcome.program).context(unreadable)?,
                     worker: self.name.clone(),
+                    packed: welcome.packed.clone(),
                     declaration,
                 })
             }

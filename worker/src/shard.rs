@@ -14,7 +14,7 @@ use syrinx_experiments::{Blob, Report, new_blob};
 use syrinx_sweep::format::Table;
 use syrinx_sweep::schema::{self, Schemas};
 use syrinx_sweep::shard::{LARGEST_PACKED, LOG_ARTIFACT, ShardWriter, batch_rows};
-use syrinx_sweep::{Metric, Point, Value, ValueType, rows};
+use syrinx_sweep::{Metric, Point, Value, ValueType, digest, rows};
 
 use crate::slot::Sweep;
 
@@ -198,8 +198,9 @@ impl<'a> ShardBuilder<'a> {
                 Arc::new(StringArray::from_iter_values(artifacts.iter().map(|it| &it.name))),
                 Arc::new(Int64Array::from_iter_values(artifacts.iter().map(|it| it.size as i64))),
             ];
-            let mut contents = Vec::new();
+            let (mut contents, mut digests) = (Vec::new(), Vec::new());
             for artifact in artifacts {
+                digests.push(digest(artifact.content.open()?.take(artifact.size))?);
                 let mut packed = (artifact.size <= LARGEST_PACKED.min(room)).then(|| vec![0; artifact.size as usize]);
                 match &mut packed {
                     Some(bytes) => artifact.content.open()?.read_exact(bytes).map(|()| room -= artifact.size)?,
@@ -208,6 +209,7 @@ impl<'a> ShardBuilder<'a> {
                 contents.push(packed);
             }
             columns.push(Arc::new(BinaryArray::from_iter(contents)));
+            columns.push(Arc::new(StringArray::from(digests)));
             RecordBatch::try_new(schema.clone(), columns).map_err(io::Error::other)
         });
         writer.table(Table::Artifacts, schema, batches)?;

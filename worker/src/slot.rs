@@ -32,6 +32,8 @@ pub struct Sweep {
     pub settings: Settings,
     pub program: Option<Program>,
     pub worker: String,
+    /// See `Welcome.packed`.
+    pub packed: HashMap<String, String>,
 }
 
 impl Sweep {
@@ -161,7 +163,7 @@ impl Bench {
         let mut attempt = Attempt {
             lease: &job.lease,
             fetcher: &fetcher,
-            settings: &job.sweep.settings,
+            sweep: &job.sweep,
             condition,
             checkpointed: &group.checkpointed,
             started: now,

@@ -78,6 +78,7 @@ fn welcome(hub: &Hub) -> Welcome {
         settings: serde_json::json!(hub.plan.settings).to_string(),
         program: serde_json::json!(hub.plan.program).to_string(),
         engines: hub.plan.engines.iter().map(|&name| name.to_owned()).collect(),
+        packed: hub.plan.packed.iter().map(|(folder, file)| (folder.clone(), file.digest.clone())).collect(),
         lease_ms: hub.lease_time.as_millis().try_into().unwrap_or(u32::MAX),
     }
 }

@@ -1,4 +1,4 @@
-//! Shards and checkpoints coming in, and checkpoints and inputs going out, in chunks.
+//! Shards and checkpoints coming in, and checkpoints, inputs and artifacts going out, in chunks.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use roaring::RoaringBitmap;
 use syrinx_proto::upload::Kind;
-use syrinx_proto::{Chunk, FetchRequest, Upload, fetch_request};
+use syrinx_proto::{Artifact, Chunk, FetchRequest, Upload, fetch_request};
 use syrinx_sweep::digest;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -15,7 +15,7 @@ use tonic::{Status, Streaming};
 use super::{Answers, Service, locate};
 use crate::hub::Hub;
 use crate::scheduler::{Event, Fault};
-use crate::store::{Draft, Rejection};
+use crate::store::{Draft, Rejection, artifacts};
 
 /// Runs to its end even if the caller hangs up. An error of the store stops the sweep, and the worker keeps its data.
 async fn with_store<T: Send + 'static>(
@@ -95,16 +95,26 @@ pub async fn save_checkpoint(hub: &Arc<Hub>, mut uploads: Streaming<Upload>) -> 
     .await
 }
 
+/// It fails the run that asked, and not the sweep.
+fn unusable(error: impl ToString) -> Status {
+    Status::failed_precondition(error.to_string())
+}
+
 pub async fn fetch(hub: &Arc<Hub>, request: FetchRequest) -> Result<Answers<Chunk>, Status> {
     let file = with_store(hub, move |hub| {
+        let boxed = |file| Box::new(file) as artifacts::Content;
         Ok(match request.kind {
             Some(fetch_request::Kind::Checkpoint(run)) => match locate(&hub.plan, &run) {
-                Some(run) => hub.store.checkpoints.read(hub.plan.point(run).id())?,
+                Some(run) => hub.store.checkpoints.read(hub.plan.point(run).id())?.map(boxed),
                 None => None,
             },
             Some(fetch_request::Kind::Input(digest)) => {
-                let opened = hub.plan.file(&digest).map(fs_err::File::open).transpose();
-                opened.map_err(|error| Status::failed_precondition(error.to_string()))?
+                hub.plan.file(&digest).map(fs_err::File::open).transpose().map_err(unusable)?.map(boxed)
+            }
+            Some(fetch_request::Kind::Artifact(Artifact { run, name })) => {
+                let run = run.and_then(|run| locate(&hub.plan, &run)).map(|run| hub.plan.point(run).id());
+                let row = run.map(|run| hub.store.artifact(run, &name)).transpose()?.flatten();
+                row.map(|row| artifacts::content(&hub.store.folder, &row, 0)).transpose().map_err(unusable)?
             }
             None => None,
         })
@@ -112,8 +122,7 @@ pub async fn fetch(hub: &Arc<Hub>, request: FetchRequest) -> Result<Answers<Chun
     let file = file.await?.ok_or_else(|| Status::not_found("the coordinator has no such file"))?;
     let (sender, chunks) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
-        let mut chunks =
-            syrinx_proto::chunks(file).map(|it| it.map_err(|error| Status::failed_precondition(error.to_string())));
+        let mut chunks = syrinx_proto::chunks(file).map(|it| it.map_err(unusable));
         chunks.try_for_each(|chunk| sender.blocking_send(chunk).ok())
     });
     Ok(Box::pin(ReceiverStream::new(chunks)))

@@ -1,7 +1,8 @@
-//! The files that describe a folder's sweep: `sweep.toml`, `program.json`, `conditions.parquet` and the exhibits.
+//! The files that describe a folder's sweep: `sweep.toml`, `program.json`, `inputs.json`, `conditions.parquet` and the exhibits.
 
+use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -27,6 +28,11 @@ pub fn stored_manifest(folder: &Folder, program: &Program) -> Option<Manifest> {
     let absent = fs_err::read(folder.absent()).ok().and_then(|json| serde_json::from_slice(&json).ok());
     manifest.note_outputs(absent.unwrap_or_default(), &program.folder);
     Some(manifest)
+}
+
+/// What the paths in `sweep.toml` held when it was run.
+pub fn stored_digests(folder: &Folder) -> Option<BTreeMap<PathBuf, String>> {
+    serde_json::from_slice(&fs_err::read(folder.root().join(format::INPUTS_FILE)).ok()?).ok()
 }
 
 /// Once the runs have ended. A file that appears after this is the user's doing, and so an input.
@@ -58,6 +64,11 @@ pub fn write_sweep(folder: &Folder, plan: &Plan) -> Result<()> {
         write_if_changed(folder, &folder.root().join(format::MANIFEST_FILE), &serde_json::to_string_pretty(manifest)?)?;
         write_if_changed(folder, &folder.absent(), &serde_json::to_string(&manifest.absent)?)?;
     }
+    if !plan.files().is_empty() {
+        let digests: BTreeMap<_, _> =
+            plan.files().iter().map(|(path, digest)| (path.to_string_lossy(), digest)).collect();
+        write_if_changed(folder, &folder.root().join(format::INPUTS_FILE), &serde_json::to_string_pretty(&digests)?)?;
+    }
     write_if_changed(folder, &folder.root().join(format::SWEEP_FILE), &plan.as_run)
 }
 
@@ -71,7 +82,7 @@ fn write_if_changed(folder: &Folder, path: &Path, text: &str) -> Result<()> {
 }
 
 pub fn write_tables(folder: &Folder, plan: &Plan, exhibits: impl FnOnce() -> Result<Exhibits>) -> Result<()> {
-    let inputs: Vec<_> = plan.files().keys().collect();
+    let inputs: Vec<_> = plan.files().values().collect();
     let fingerprint = digest(serde_json::to_vec(&(&plan.as_run, &plan.declaration, inputs))?.as_slice())?;
     let path = folder.root().join(format::CONDITIONS_FILE);
     if stamp(folder, PLAN_KEY).as_ref() == Some(&fingerprint) && sealed::is_intact(&path)? {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use arrow::array::RecordBatch;
 use syrinx_sweep::format::Table;
 use syrinx_sweep::schema::Schemas;
-use syrinx_sweep::{Problem, RunId, rows};
+use syrinx_sweep::{Plan, Point, Problem, RunId, rows};
 
 use super::checkpoints::Checkpoints;
 use super::inventory::{self, Inventory};
@@ -89,29 +89,46 @@ pub fn archive(folder: &Folder, survey: Survey) -> Result<()> {
     Ok(())
 }
 
-/// Archives the runs that `choose` picks from each batch of `runs` and `failures`, so that they start afresh.
+/// The runs that need these, however indirectly.
+fn dependants(plan: &Plan, of: &HashSet<Point>) -> HashSet<Point> {
+    let (mut found, mut unexplored) = (HashSet::new(), Vec::from_iter(of.iter().filter_map(|it| plan.locate(*it))));
+    while let Some(run) = unexplored.pop() {
+        unexplored.extend(plan.dependants(run).filter(|&dependant| found.insert(plan.point(dependant))));
+    }
+    found
+}
+
+/// Archives the runs that `choose` picks from each batch of `runs` and `failures`, and those that were built on
+/// them, so that they start afresh.
 /// Returns how many, and where they went.
 pub fn forget(
     folder: &Folder,
+    plan: Option<&Plan>,
     check: impl FnOnce(&Inventory) -> Result<()>,
     choose: impl Fn(&RecordBatch) -> Result<Vec<bool>>,
 ) -> Result<(usize, Folder)> {
     let _lock = take_over(folder)?;
     let inventory = Inventory::take(folder)?;
     check(&inventory)?;
-    let chosen = |table| -> Result<HashSet<RunId>> {
-        let mut runs = HashSet::new();
+    let points = |table, only_chosen: bool| -> Result<HashSet<Point>> {
+        let mut points = HashSet::new();
         for source in inventory.sources(table) {
             for batch in source.read(&[])? {
                 let batch = batch?;
-                runs.extend(
-                    rows::points(&batch)?.into_iter().zip(choose(&batch)?).filter(|it| it.1).map(|it| it.0.id()),
-                );
+                let marked = rows::points(&batch)?.into_iter().zip(choose(&batch)?);
+                points.extend(marked.filter(|it| it.1 || !only_chosen).map(|it| it.0));
             }
         }
-        Ok(runs)
+        Ok(points)
     };
-    let (runs, mut restarted) = (chosen(Table::Runs)?, chosen(Table::Failures)?);
+    let (mut runs, mut restarted) = (points(Table::Runs, true)?, points(Table::Failures, true)?);
+    let built_on_them: HashSet<_> = plan.map(|plan| dependants(plan, &runs)).unwrap_or_default();
+    if !built_on_them.is_empty() {
+        runs.extend(&points(Table::Runs, false)? & &built_on_them);
+        restarted.extend(built_on_them);
+    }
+    let [runs, mut restarted] =
+        [runs, restarted].map(|points| HashSet::<RunId>::from_iter(points.into_iter().map(Point::id)));
     let checkpoints = Checkpoints::open(folder.clone(), false)?;
     restarted.retain(|run| checkpoints.has(*run) && !runs.contains(run));
     if runs.is_empty() && restarted.is_empty() {

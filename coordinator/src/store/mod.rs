@@ -4,6 +4,7 @@
 //! one published part. The published files and the inbox are the only record of what is done.
 
 mod admit;
+pub mod artifacts;
 mod checkpoints;
 mod description;
 mod durable;
@@ -21,7 +22,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-pub use description::{Exhibits, stored_manifest};
+use arrow::array::RecordBatch;
+pub use description::{Exhibits, stored_digests, stored_manifest};
 pub use durable::Draft;
 pub use editor::forget;
 use editor::{repair, take_over};
@@ -33,7 +35,7 @@ pub use survey::{Conflict, Survey};
 use syrinx_sweep::format::Table;
 use syrinx_sweep::schema::{self, Schemas};
 use syrinx_sweep::shard::ShardWriter;
-use syrinx_sweep::{Plan, Value, digest, rows};
+use syrinx_sweep::{Plan, RunId, Value, digest, rows};
 
 use crate::scheduler::FailedAttempt;
 
@@ -146,6 +148,15 @@ impl Store {
         let draft = writer.finish()?;
         let digest = digest(fs_err::File::open(draft.path())?)?;
         Ok(self.inbox.commit(draft, &digest)?)
+    }
+
+    /// The row of an artifact of a finished run, which is published first if it is still in the inbox.
+    pub fn artifact(&self, run: RunId, name: &str) -> Result<Option<RecordBatch>> {
+        let find = || {
+            let _no_rewrite = self.publisher.lock();
+            artifacts::find(&self.folder, &run.to_string(), name)
+        };
+        find()?.map_or_else(|| self.publish().and_then(|()| find()), |row| Ok(Some(row)))
     }
 
     /// Parts come quickly at first, so that results show, and then ever more rarely, so that they stay few.

@@ -94,6 +94,7 @@ pub fn archive_all(folder: &Folder, archive: &Folder) -> Result<()> {
         format::SWEEP_FILE,
         format::CONDITIONS_FILE,
         format::MANIFEST_FILE,
+        format::INPUTS_FILE,
         format::EXHIBITS_FOLDER,
         format::REPORT_FILE,
         format::REPORT_FOLDER,

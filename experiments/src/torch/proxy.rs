@@ -145,13 +145,10 @@ impl Process {
                 Some(Call::Poll) => wire
                     .send(&Answer::Signal { checkpoint: std::mem::take(&mut checkpoint), stop: stopping.is_some() })?,
                 Some(Call::Input(value)) => wire.send(&host.input(&value).map_or_else(refusal, Answer::Path))?,
-                Some(Call::Restore(seed)) => match host.restore(seed) {
-                    Ok(saved) => {
-                        wire.send(&Answer::Checkpoint(saved.is_some()))?;
-                        saved.map(|blob| wire.send_blob(blob)).transpose()?;
-                    }
-                    Err(error) => wire.send(&refusal(error))?,
-                },
+                Some(Call::Restore(seed)) => wire.send_found(host.restore(seed))?,
+                Some(Call::Artifact(needed, seed, name)) => {
+                    wire.send_found(host.artifact(&needed, seed, &name).map(Some))?
+                }
                 Some(Call::Save(seed)) => host.save(seed, wire.receive_blob()?),
                 Some(Call::Finished(sent)) => outcomes.push(Outcome::Finished(wire.receive_report(sent)?)),
                 Some(Call::Failed(error)) => outcomes.push(Outcome::failed(error)),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
+use syrinx_sweep::Value;
 
 use super::wire::{Answer, Call, Start, Train, Wire};
 use crate::{Blob, Host, Inputs, Outcome, Signal, Trainer};
@@ -49,6 +50,11 @@ impl Remote<'_> {
             answer => Ok(answer),
         }
     }
+
+    fn ask_for_blob(&mut self, call: &Call) -> io::Result<Option<Blob>> {
+        let exists = matches!(self.ask(call)?, Answer::Blob(true));
+        exists.then(|| self.wire.receive_blob()).transpose()
+    }
 }
 
 impl Inputs for Remote<'_> {
@@ -76,8 +82,12 @@ impl Host for Remote<'_> {
     }
 
     fn restore(&mut self, seed: u64) -> io::Result<Option<Blob>> {
-        let exists = matches!(self.ask(&Call::Restore(seed))?, Answer::Checkpoint(true));
-        exists.then(|| self.wire.receive_blob()).transpose()
+        self.ask_for_blob(&Call::Restore(seed))
+    }
+
+    fn artifact(&mut self, condition: &[Value], seed: u64, name: &str) -> io::Result<Blob> {
+        self.ask_for_blob(&Call::Artifact(condition.to_vec(), seed, name.to_owned()))?
+            .ok_or(io::ErrorKind::NotFound.into())
     }
 
     fn save(&mut self, seed: u64, state: Blob) {

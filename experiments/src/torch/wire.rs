@@ -41,8 +41,9 @@ pub struct Train {
 pub enum Call {
     /// Answered by an [`Answer::Signal`].
     Poll,
-    /// Answered by an [`Answer::Checkpoint`].
+    /// Answered by an [`Answer::Blob`], as the next is.
     Restore(u64),
+    Artifact(Vec<Value>, u64, String),
     /// Answered by an [`Answer::Path`].
     Input(String),
     /// A blob follows.
@@ -60,7 +61,7 @@ pub enum Answer {
         stop: bool,
     },
     /// If there is one, a blob follows.
-    Checkpoint(bool),
+    Blob(bool),
     Path(PathBuf),
     Error(String),
 }
@@ -108,6 +109,13 @@ impl Wire {
         self.send(&blob.seek(io::SeekFrom::End(0))?)?;
         blob.rewind()?;
         io::copy(&mut blob, self.0.get_mut()).map(drop)
+    }
+
+    pub fn send_found(&mut self, found: io::Result<Option<Blob>>) -> io::Result<()> {
+        self.send(
+            &found.as_ref().map_or_else(|error| Answer::Error(error.to_string()), |it| Answer::Blob(it.is_some())),
+        )?;
+        found.ok().flatten().map_or(Ok(()), |blob| self.send_blob(blob))
     }
 
     pub fn receive_blob(&mut self) -> io::Result<Blob> {

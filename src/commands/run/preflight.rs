@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use syrinx_experiments::{ENGINES, Setup, torch};
-use syrinx_sweep::{Kind, Plan, Problem};
+use syrinx_experiments::{ENGINES, Experiment, Setup, torch};
+use syrinx_sweep::{Kind, Packed, Plan, Problem, digest};
 use syrinx_worker::{Capacity, granted_gpus};
 
 use crate::cli::{self, Device};
@@ -20,8 +20,9 @@ const GPU_COHORT_FACTOR: u32 = 16;
 /// The sweep, and what this machine can do for it, or why it can do nothing.
 pub fn prepare(arguments: &cli::Run) -> anyhow::Result<(Loaded, Result<Capacity, String>)> {
     let mut loaded = load(&arguments.sweep)?;
-    check_files(&loaded)?;
     let plan = Arc::get_mut(&mut loaded.plan).expect("nothing else has the plan yet");
+    pack_folders(plan, loaded.experiment)?;
+    check_files(plan, loaded.experiment)?;
     let torch_lane = plan.engines.iter().position(|name| *name == torch::NAME);
     if arguments.device == Device::Cuda && torch_lane.is_none() && plan.program.is_none() {
         let message = format!("`--device cuda` was asked for, but the engine `{}` uses only the CPU", plan.engines[0]);
@@ -35,8 +36,18 @@ pub fn prepare(arguments: &cli::Run) -> anyhow::Result<(Loaded, Result<Capacity,
     Ok((loaded, fit))
 }
 
-fn check_files(Loaded { plan, experiment, .. }: &Loaded) -> Result<(), Problem> {
-    let is_file = || plan.declaration.parameters.iter().map(|parameter| parameter.kind == Kind::File);
+fn pack_folders(plan: &mut Plan, experiment: &dyn Experiment) -> anyhow::Result<()> {
+    let Some(folders) = experiment.folders() else { return Ok(()) };
+    for (folder, identity) in plan.files().clone() {
+        let path = (folders.pack)(&folder, &identity)?;
+        plan.packed.insert(identity, Packed { digest: digest(fs_err::File::open(&path)?)?, path });
+    }
+    Ok(())
+}
+
+fn check_files(plan: &Plan, experiment: &dyn Experiment) -> Result<(), Problem> {
+    // Text may name something inside a file, as speakers do.
+    let is_file = || plan.declaration.parameters.iter().map(|it| matches!(it.kind, Kind::File | Kind::Text));
     let mut seen = HashSet::new();
     for values in (0..plan.conditions.len()).take_while(|_| !plan.files().is_empty()).map(|it| plan.values(it)) {
         let files: Vec<_> = values.iter().zip(is_file()).filter(|it| it.1).map(|it| it.0.to_string()).collect();

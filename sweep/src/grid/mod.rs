@@ -27,8 +27,8 @@ pub struct Grid {
     alternatives: Vec<Vec<Axis>>,
     /// Every `exclude`, then every `override`.
     rules: Vec<Rule>,
-    /// The files that parameters name, by digest.
-    pub files: BTreeMap<String, PathBuf>,
+    /// The files that parameters name, with their digests.
+    pub files: BTreeMap<PathBuf, String>,
 }
 
 #[derive(Clone, Debug)]

@@ -51,8 +51,8 @@ pub fn drawn(entry: &Entry, random: &Random, is_float: bool) -> Result<Vec<Spann
 pub struct Reader<'a> {
     pub declaration: &'a Declaration,
     pub file: &'a SweepFile,
-    /// By digest.
-    pub files: BTreeMap<String, PathBuf>,
+    /// With their digests.
+    pub files: BTreeMap<PathBuf, String>,
 }
 
 impl Reader<'_> {
@@ -102,7 +102,7 @@ impl Reader<'_> {
             Problem::at(span, format!("cannot read {}: {error}", path.display()), help)
         })?;
         let value = format!("{}#{digest}", path.file_name().unwrap_or_default().display());
-        self.files.insert(digest, path);
+        self.files.insert(path, digest);
         Ok(value.as_str().into())
     }
 }
