@@ -3,72 +3,30 @@
 #   ./do run [--cuda] SWEEP [OPTIONS]   build everything, then `syrinx run SWEEP OPTIONS`
 #   ./do build [--cuda]                 build everything into target/release
 #   ./do install [--cuda] [FOLDER]      build, and copy the executables to FOLDER (default: Cargo's bin)
+#   ./do release                        build an archive for other machines, in target/dist
 #   ./do test [PYTEST ARGUMENTS]        build, and run every test
 #   ./do lint                           rustfmt, clippy, ruff and mypy
 #   ./do bench NAME [ARGUMENTS]         run benchmarks/NAME.py beside its peers
 # The first build fetches libtorch (0.5 GB, or 3.7 GB with --cuda), unless LIBTORCH names your own.
 set -eu
 root=$(cd "$(dirname "$0")" && pwd)
-torch_version=2.11.0
-cache=${XDG_DATA_HOME:-$HOME/.local/share}/syrinx/libtorch-$torch_version
 
 refuse() {
     printf 'error: %s\nhelp: %s\n' "$1" "$2" >&2
     exit 2
 }
 
-# fetch_libtorch cpu|cuda: the parts of PyPI's wheels that C++ needs. The folder appears whole or not at all.
-fetch_libtorch() (
-    [ "$(uname -sm)" = "Linux x86_64" ] ||
-        refuse "libtorch is fetched only for Linux on x86-64" "set LIBTORCH to your own libtorch $torch_version"
-    echo "Fetching libtorch $torch_version for $1 into $cache-$1" >&2
-    mkdir -p "$(dirname "$cache")"
-    # One at a time, so whatever lies in the scratch folder is from a fetch that was killed.
-    exec 9>"$cache.lock"
-    flock 9
-    [ ! -d "$cache-$1" ] || exit 0
-    scratch=$cache.partial
-    trap 'rm -rf "$scratch"' EXIT
-    trap 'exit 130' INT TERM HUP
-    rm -rf "$scratch"
-    mkdir -p "$scratch/kept"
-    if [ "$1" = cuda ]; then
-        options= kept="torch/lib nvidia"
-    else
-        # Even the CPU library is linked to these two.
-        options="--no-deps nvidia-cuda-cupti==13.0.85 nvidia-cuda-runtime==13.0.96"
-        kept="torch/lib/libtorch_cpu.so torch/lib/libtorch.so torch/lib/libc10.so torch/lib/libgomp.so.1
-              nvidia/cu13/lib/libcupti.so.13 nvidia/cu13/lib/libcudart.so.13"
-    fi
-    TMPDIR=$scratch python3 -m pip install --quiet --no-compile --only-binary :all: --python-version 3.11 \
-        --target "$scratch/wheels" "torch==$torch_version" $options
-    (cd "$scratch/wheels" && cp -al --parents torch/include $kept "$scratch/kept")
-    mv "$scratch/kept" "$cache-$1"
-)
-
 # Points .libtorch, where Cargo looks, at a libtorch. It shows the CPU libraries only, because CUDA's are loaded at
 # run time; so the bindings are compiled once, whichever libtorch is behind it.
 link_libtorch() {
-    if [ -n "${LIBTORCH:-}" ]; then
-        header=$LIBTORCH/include/torch/headeronly/version.h
-        grep -qs "\"$torch_version\"" "$header" ||
-            refuse "LIBTORCH is $LIBTORCH, which does not hold libtorch $torch_version" \
-                "name the folder with its include/ and lib/, or unset LIBTORCH to have it fetched"
-        libtorch=$(cd "$LIBTORCH" && pwd)
-        [ "$flavour" = cpu ] || [ -e "$libtorch/lib/libtorch_cuda.so" ] ||
-            refuse "LIBTORCH is $LIBTORCH, which has no CUDA" "name one that has, or unset LIBTORCH to have it fetched"
-        unset LIBTORCH
-    else
-        [ ! -d "$cache-cuda" ] || flavour=cuda
-        [ -d "$cache-$flavour" ] || fetch_libtorch "$flavour"
-        libtorch=$cache-$flavour/torch
-    fi
+    libtorch=$("$root/torch/libtorch.sh" "$flavour")
+    unset LIBTORCH
     links=$root/.libtorch
     if [ "$(readlink "$links/include")" != "$libtorch/include" ]; then
         rm -rf "$links"
         mkdir -p "$links/lib"
         ln -s "$libtorch"/lib/libtorch.* "$libtorch"/lib/libtorch_cpu.* "$libtorch"/lib/libc10.* "$links/lib"
-        echo "$torch_version" >"$links/build-version"
+        sed -n 's/^version=//p' "$root/torch/libtorch.sh" >"$links/build-version"
         ln -s "$libtorch/include" "$links/include"
     fi
 }
@@ -115,6 +73,32 @@ install)
     mkdir -p "$folder"
     install "$built/syrinx" "$built/syrinx-analysis" "$built/syrinx-torch" "$folder"
     echo "Installed syrinx, syrinx-analysis and syrinx-torch in $folder. They use $libtorch." >&2
+    ;;
+release)
+    [ $# -eq 0 ] && [ "$flavour" = cpu ] || refuse "./do release takes no arguments" "one archive serves CPUs and GPUs"
+    cd "$root"
+    if [ -e .git ]; then
+        SYRINX_COMMIT=$(git describe --always --dirty --abbrev=12 --exclude '*')
+        export SYRINX_COMMIT
+    fi
+    export SYRINX_PORTABLE=1
+    build
+    name=syrinx-$("$built/syrinx" --version | cut -d ' ' -f 2)-$(rustc --print host-tuple)
+    mkdir -p "$built/../dist"
+    cd "$built/../dist"
+    rm -rf "$name"
+    mkdir -p "$name/bin" "$name/completions"
+    install -s "$built/syrinx" "$built/syrinx-analysis" "$built/syrinx-torch" "$name/bin"
+    for program in syrinx syrinx-analysis; do
+        "$name/bin/$program" completions bash >"$name/completions/$program.bash"
+        "$name/bin/$program" completions zsh >"$name/completions/_$program"
+        "$name/bin/$program" completions fish >"$name/completions/$program.fish"
+    done
+    cp -R "$root/README.md" "$root/LICENSE" "$root/docs" "$root/examples" "$name"
+    tar -czf "$name.tar.gz" "$name"
+    rm -r "$name"
+    shasum -a 256 "$name.tar.gz" >"$name.tar.gz.sha256"
+    echo "$PWD/$name.tar.gz"
     ;;
 test)
     build

@@ -8,7 +8,8 @@ use syrinx_sweep::file::parse_duration;
 
 const EXAMPLES: &str = "\
 Examples:
-  syrinx run sweeps/song.toml            start, resume or extend a sweep
+  syrinx init song                       write out a ready sweep
+  syrinx run song.toml                   start, resume or extend it
   syrinx init && syrinx run sweep.toml   sweep a program of your own
   syrinx status results/song             what is done, running, waiting and failed
   syrinx-analysis --help                 statistics and reports
@@ -18,7 +19,7 @@ Exit codes: 0 every run has its result; 1 some have none, or an operation failed
 const MOST_SLOTS: i64 = 4096;
 
 #[derive(Parser)]
-#[command(version, about, after_help = EXAMPLES)]
+#[command(version = syrinx::VERSION, about, after_help = EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -47,6 +48,12 @@ pub enum Command {
     Experiments(Experiments),
     /// Write a sweep to start from
     Init(Init),
+    /// Show what this machine has: SIMD, libtorch, GPUs, Slurm and kubectl
+    Doctor(crate::commands::doctor::Arguments),
+    /// Print where libtorch is, after fetching it if it is missing
+    Libtorch(crate::commands::libtorch::Arguments),
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of sweep files, for editors
     Schema,
     #[command(hide = true, name = syrinx_experiments::command::SUPERVISE)]
@@ -246,6 +253,9 @@ pub struct Experiments {
 pub struct Init {
     /// A ready sweep, such as song [default: a starter for your own program]
     pub name: Option<String>,
+    /// List the ready sweeps
+    #[arg(long, conflicts_with = "name")]
+    pub list: bool,
 }
 
 fn assignment(text: &str) -> Result<(String, String), String> {

@@ -11,7 +11,6 @@ mod signals;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use cli::{Cli, Command};
 
 /// The exit codes are part of the interface.
@@ -38,7 +37,7 @@ fn return_large_buffers() {
 
 fn main() -> ExitCode {
     return_large_buffers();
-    let cli = Cli::parse();
+    let cli = syrinx::parse::<Cli>(include_str!("examples.txt"));
     progress::start_logging(cli.verbose);
     let exit = match cli.command {
         Command::Run(arguments) if arguments.one => commands::one::run(&arguments),
@@ -54,6 +53,9 @@ fn main() -> ExitCode {
         Command::Forget(arguments) => commands::forget::run(&arguments),
         Command::Experiments(arguments) => commands::experiments::run(&arguments),
         Command::Init(arguments) => commands::init::run(&arguments),
+        Command::Doctor(arguments) => commands::doctor::run(&arguments),
+        Command::Libtorch(arguments) => commands::libtorch::run(&arguments),
+        Command::Completions { shell } => commands::completions::run(shell),
         Command::Schema => print::json(&syrinx_sweep::SweepFile::json_schema()).map(|()| Exit::Success),
         Command::Supervise { scratch } => {
             syrinx_experiments::command::supervise(&scratch).map(|()| Exit::Success).map_err(Into::into)

@@ -235,6 +235,8 @@ def test_an_interrupted_fetch_leaves_no_libtorch_behind(syrinx):
     started, data = syrinx.folder / "started", syrinx.folder / "data"
     env = {**os.environ, "PATH": f"{pip.parent}:{os.environ['PATH']}", "XDG_DATA_HOME": data, "STARTED": started}
     env.pop("LIBTORCH", None)
+    (syrinx.folder / "torch").mkdir()
+    shutil.copy(ROOT / "torch" / "libtorch.sh", syrinx.folder / "torch")
     process = subprocess.Popen([shutil.copy(ROOT / "do", syrinx.folder), "build"], env=env, start_new_session=True)
     until(started.exists)
     os.killpg(process.pid, signal.SIGTERM)

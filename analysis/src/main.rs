@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use syrinx_analysis::commands::{Anova, Compare, Precision, Scope, Summary, Survival};
 use syrinx_analysis::data::{Dataset, DecimalMark, Filters, Reading};
 use syrinx_analysis::report::Report;
@@ -15,11 +15,12 @@ const EXAMPLES: &str = "Examples:
   syrinx-analysis compare results/song --metric final_reward --by K --where T=8
   syrinx-analysis survival results/song --time episodes_to_criterion --by K --within T
   syrinx-analysis anova scores.csv --metric score --by model --by condition
-  syrinx-analysis report results/song";
+  syrinx-analysis report results/song
+  syrinx-analysis completions bash > ~/.local/share/bash-completion/completions/syrinx-analysis";
 
 /// Turns results into the tables and figures of a paper
 #[derive(Parser)]
-#[command(name = "syrinx-analysis", version, after_help = EXAMPLES)]
+#[command(name = "syrinx-analysis", version = syrinx::VERSION, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -70,6 +71,8 @@ enum Command {
         #[command(flatten)]
         common: Common,
     },
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -140,13 +143,18 @@ fn run(command: Command) -> Result<String, Error> {
             eprintln!("wrote {}", report.write()?.display());
             Ok(report.comparisons(common.format))
         }
+        Command::Completions { shell } => Ok(syrinx::completions(shell, "syrinx-analysis", Cli::command())),
     }
 }
 
 fn main() -> ExitCode {
-    let printed = run(Cli::parse().command).and_then(|output| match std::io::stdout().write_all(output.as_bytes()) {
-        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => Err(Error::Write { path: "the output".into(), cause }),
-        _ => Ok(()),
+    let printed = run(syrinx::parse::<Cli>(EXAMPLES).command).and_then(|output| {
+        match std::io::stdout().write_all(output.as_bytes()) {
+            Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
+                Err(Error::Write { path: "the output".into(), cause })
+            }
+            _ => Ok(()),
+        }
     });
     match printed {
         Ok(()) => ExitCode::SUCCESS,

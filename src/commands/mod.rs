@@ -1,9 +1,12 @@
 //! One module for each subcommand.
 
 pub mod artifacts;
+pub mod completions;
+pub mod doctor;
 pub mod experiments;
 pub mod forget;
 pub mod init;
+pub mod libtorch;
 pub mod logs;
 pub mod one;
 pub mod plan;

@@ -1,6 +1,6 @@
 //! Choosing the CPU or a GPU. CUDA is loaded at run time, so that one executable serves machines with and without it.
 
-use syrinx_experiments::torch::{Placement, remedy};
+use syrinx_experiments::torch::Placement;
 use tch::{Cuda, Device};
 
 /// The device, and its name for the results: `cpu`, or `cuda:` and the GPU's entry in `CUDA_VISIBLE_DEVICES`.
@@ -20,7 +20,8 @@ pub fn open(placement: Placement) -> Result<(Device, String), String> {
 fn count_gpus() -> Result<usize, String> {
     // The driver first: finding it absent is instant, and the other takes half a second and 300 MB.
     load("libcuda.so.1").map_err(|error| format!("CUDA needs NVIDIA's driver, which is not here ({error})"))?;
-    load("libtorch_cuda.so").map_err(|error| format!("libtorch has no CUDA ({error}); {}", remedy(" --cuda")))?;
+    load("libtorch_cuda.so")
+        .map_err(|error| format!("libtorch has no CUDA ({error}); `syrinx libtorch --cuda` fetches one that has"))?;
     match Cuda::device_count() {
         0 => {
             Err("CUDA finds no GPU that it can use; check CUDA_VISIBLE_DEVICES, and that the driver has CUDA 13".into())

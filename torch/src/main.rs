@@ -42,7 +42,7 @@ impl Trainer for Engine {
 fn start(start: &Start) -> Result<Box<dyn Trainer>, String> {
     let known = ENGINES.iter().find(|(experiment, _)| experiment.declaration() == start.declaration);
     let &(_, train) =
-        known.ok_or_else(|| format!("`syrinx-torch` is from another build than `syrinx`; {}", remedy("")))?;
+        known.ok_or_else(|| format!("`syrinx-torch` is from another build than `syrinx`; {}", remedy()))?;
     let (device, device_name) = device::open(start.placement)?;
     tch::set_num_threads(start.threads as i32);
     Ok(Box::new(Engine { train, bench: Bench { device, keep_weights: start.keep_weights }, device_name }))

@@ -3,6 +3,7 @@
 //! Each slot's trainer is a proxy for one long-lived `syrinx-torch` process. So a missing library is an error that can
 //! be explained, and a crash or a lack of memory costs one attempt.
 
+pub mod libtorch;
 mod proxy;
 mod serve;
 mod wire;
@@ -26,12 +27,13 @@ pub const ALIEN: Engine = Engine { experiment: &Alien, name: NAME, start: |setup
 pub fn executable() -> Result<PathBuf, String> {
     let own = std::env::current_exe().map_err(|error| format!("cannot tell where `syrinx` is: {error}"))?;
     let path = own.with_file_name("syrinx-torch");
-    if path.exists() { Ok(path) } else { Err(format!("there is no {}; {}", path.display(), remedy(""))) }
+    if path.exists() { Ok(path) } else { Err(format!("there is no {}; {}", path.display(), remedy())) }
 }
 
-/// How to set libtorch up, with these `flags`.
-pub fn remedy(flags: &str) -> String {
-    format!("in Syrinx's source folder, run `./do build{flags}`, or `./do install{flags}` if you installed it")
+/// How to get a `syrinx-torch` that matches `syrinx`.
+pub fn remedy() -> &'static str {
+    "in Syrinx's source folder, run `./do build` or `./do install`; \
+     after `cargo install`, run `LIBTORCH=$(syrinx libtorch) cargo install --locked --git URL syrinx-torch`"
 }
 
 /// An experiment's defaults with some `changes`, for the tests of both ends.

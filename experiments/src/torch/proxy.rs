@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use syrinx_sweep::Value;
 
 use super::wire::{Answer, Call, Placement, Start, Train, Wire};
-use super::{executable, remedy};
+use super::{libtorch, remedy};
 use crate::exit::how_it_ended;
 use crate::{Experiment, Host, Outcome, Setup, Signal, Trainer};
 
@@ -99,12 +99,12 @@ struct Process {
 impl Process {
     /// With the name of its device.
     fn start(start: &Start, gpus: Option<&[String]>) -> Result<(Self, String), String> {
-        let mut command = Command::new(executable()?);
+        let mut command = libtorch::engine(matches!(start.placement, Placement::Cuda))?;
         command.envs(KEEP_FREED_MEMORY).envs(gpus.map(|gpus| ("CUDA_VISIBLE_DEVICES", gpus.join(","))));
         let mut process = Self::spawn(command).map_err(|error| format!("cannot start `syrinx-torch`: {error}"))?;
         match process.wire.send(start).and_then(|()| process.wire.receive::<Result<String, String>>()) {
             Ok(device) => Ok((process, device?)),
-            Err(error) => Err(format!("{}; {}", process.post_mortem(&error).0, remedy(""))),
+            Err(error) => Err(format!("{}; {}", process.post_mortem(&error).0, remedy())),
         }
     }
 
