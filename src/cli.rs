@@ -54,6 +54,9 @@ pub enum Command {
     Libtorch(crate::commands::libtorch::Arguments),
     /// Print the script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
+    /// Describe a speech corpus, or synthesise one
+    #[command(subcommand)]
+    Corpus(crate::commands::corpus::Corpus),
     /// Print the JSON Schema of sweep files, for editors
     Schema,
     #[command(hide = true, name = syrinx_experiments::command::SUPERVISE)]

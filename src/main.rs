@@ -56,6 +56,7 @@ fn main() -> ExitCode {
         Command::Doctor(arguments) => commands::doctor::run(&arguments),
         Command::Libtorch(arguments) => commands::libtorch::run(&arguments),
         Command::Completions { shell } => commands::completions::run(shell),
+        Command::Corpus(command) => commands::corpus::run(&command),
         Command::Schema => print::json(&syrinx_sweep::SweepFile::json_schema()).map(|()| Exit::Success),
         Command::Supervise { scratch } => {
             syrinx_experiments::command::supervise(&scratch).map(|()| Exit::Success).map_err(Into::into)

@@ -2,6 +2,7 @@
 
 pub mod artifacts;
 pub mod completions;
+pub mod corpus;
 pub mod doctor;
 pub mod experiments;
 pub mod forget;
