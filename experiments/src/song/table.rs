@@ -70,13 +70,19 @@ fn song(mut rows: Vec<Row>, parameters: &Parameters) -> Result<PerNote, String> 
         .collect();
     columns.sort_unstable();
     columns.dedup();
-    let Some(&first) = columns.first() else { return Err("it has no row of numbers".to_owned()) };
+    let Some(&first) = columns.first() else {
+        return Err("it has no row of plain numbers, such as 0.5,-0.25".to_owned());
+    };
     for row in &rows {
+        if row.cells.iter().any(|(text, _)| text.to_lowercase().contains("total")) {
+            return Err(format!("line {} is a total and not a note; remove it", row.line));
+        }
         if let Some(&column) = columns.iter().find(|&&column| row.number(column).is_none()) {
             let cell = row.cells.get(column).map_or("", |cell| &cell.0);
             return Err(format!("line {} has {cell:?} in column {}, which takes a number", row.line, column + 1));
         }
     }
+    let lines = format!("lines {} to {}", rows[0].line, rows[rows.len() - 1].line);
     if columns.len() > dims && numbers_the_rows(&rows, first) {
         rows.sort_by_key(|row| row.number(first).map(|number| number as usize));
         columns.remove(0);
@@ -87,7 +93,7 @@ fn song(mut rows: Vec<Row>, parameters: &Parameters) -> Result<PerNote, String> 
             true => "transpose it, so that a row is a note".to_owned(),
             false => format!("set T = {rows} and dims = {columns}, or change the file"),
         };
-        return Err(format!("its numbers are {rows} by {columns}, but T is {notes} and dims is {dims}; {remedy}"));
+        return Err(format!("{lines} hold {rows} by {columns} numbers, but T is {notes} and dims is {dims}; {remedy}"));
     }
     let mut song = PerNote::zeros(notes, dims);
     for (note, row) in rows.iter().enumerate() {
@@ -143,14 +149,14 @@ mod tests {
     #[test]
     fn a_bad_table_is_refused_with_its_place() {
         for (text, expected) in [
-            ("", "no row of numbers"),
+            ("", "no row of plain numbers"),
             ("a,b\n\n0.125,-1\n0.5,NaN\n-0.75,1\n", "line 4 has \"NaN\" in column 2"),
             ("0,125;-1\n0,5\n-0,75;1\n", "line 2 has \"\" in column 2"),
             ("0.125,-1\n0.5,440\n-0.75,1\n", "line 2 has 440 in column 2, but notes are clipped to ±1"),
             ("0.125,0.5,-0.75\n-1,0.25,1\n", "transpose it"),
             ("0,1\n0.125,-1\n0.5,0.25\n-0.75,1\n", "set T = 4 and dims = 2"),
             ("0,0.1\n1,0.1\n2,0.1\n", "line 3 has 2 in column 1"),
-            ("0.125,-1\n0.5,0.25\n-0.75,1\nTotal,0.25\n", "line 4 has \"Total\" in column 1"),
+            ("0.125,-1\n0.5,0.25\n-0.75,1\nTotal,0.25\n", "line 4 is a total"),
         ] {
             let error = numbers(text, 2).unwrap_err();
             assert!(error.contains(expected), "{error}");
