@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use syrinx_analysis::sequential::Design;
 use syrinx_coordinator::store::{Folder, stored_digests, stored_manifest};
 use syrinx_experiments::{EXPERIMENTS, Experiment};
 use syrinx_sweep::format::{SWEEP_FILE, Table};
@@ -17,6 +18,8 @@ pub struct Loaded {
     pub plan: Arc<Plan>,
     pub experiment: &'static dyn Experiment,
     pub folder: Folder,
+    /// From `[until_decided]`.
+    pub design: Option<Design>,
 }
 
 pub fn experiment(name: &str, span: Span) -> Result<&'static dyn Experiment, Problem> {
@@ -33,12 +36,13 @@ pub fn load(sweep: &cli::Sweep) -> Result<Loaded> {
         apply_command_line(&mut file, experiment, sweep)?;
         let (mut plan, folder) = (plan(&file, experiment)?, Folder(sweep.out()));
         check_analysis(text, &plan.declaration)?;
+        let design = file.until_decided.as_ref().map(|written| Design::new(written, &plan)).transpose()?;
         if let Some(program) = plan.program.take() {
             let manifest = Manifest::gather(&file, &plan, &program, stored_manifest(&folder, &program), folder.root())?;
             plan.program = Some(program.with_manifest(manifest));
             warn_of_unused(&file, &plan);
         }
-        Ok(Loaded { plan: Arc::new(plan), experiment, folder })
+        Ok(Loaded { plan: Arc::new(plan), experiment, folder, design })
     })
 }
 

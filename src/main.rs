@@ -6,6 +6,7 @@ mod exhibits;
 mod load;
 mod print;
 mod progress;
+mod rounds;
 mod select;
 mod signals;
 

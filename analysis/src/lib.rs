@@ -9,6 +9,7 @@ mod error;
 pub mod figure;
 mod plan;
 pub mod report;
+pub mod sequential;
 pub mod stats;
 pub mod table;
 mod words;
@@ -29,6 +30,12 @@ pub struct Written {
 pub fn write_report(results: &Path) -> Result<Written, Error> {
     let report = report::Report::of(results, &data::Filters::default())?;
     Ok(Written { page: report.write()?, comparisons: report.comparisons(Format::Table) })
+}
+
+/// Where the comparisons of a results folder stand, if it has any that seeds are added for.
+pub fn decisions(results: &Path) -> Result<Option<sequential::Decisions>, Error> {
+    let design = sequential::Design::stored(results)?.filter(|design| !design.pairs.is_empty());
+    design.map(|design| Ok(design.replay(&sequential::Results::published(results, design.columns())?))).transpose()
 }
 
 /// A row per condition of a results folder. Quick enough to end every run: it reads no curves and resamples nothing.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use syrinx_analysis::commands::{Anova, Compare, Precision, Scope, Summary, Survival};
+use syrinx_analysis::commands::{Anova, Compare, Power, Precision, Scope, Summary, Survival};
 use syrinx_analysis::data::{Dataset, DecimalMark, Filters, Reading};
 use syrinx_analysis::report::Report;
 use syrinx_analysis::{Error, Format, Table};
@@ -13,6 +13,7 @@ use syrinx_analysis::{Error, Format, Table};
 const EXAMPLES: &str = "Examples:
   syrinx-analysis summary results/song --metric final_reward --by T --by K
   syrinx-analysis compare results/song --metric final_reward --by K --where T=8
+  syrinx-analysis power results/song --metric final_reward --by K --where T=8 --difference 1
   syrinx-analysis survival results/song --time episodes_to_criterion --by K --within T
   syrinx-analysis anova scores.csv --metric score --by model --by condition
   syrinx-analysis report results/song
@@ -43,6 +44,13 @@ enum Command {
         request: Compare,
         #[command(flatten)]
         precision: Precision,
+        #[command(flatten)]
+        source: Source,
+    },
+    /// From a pilot: the seeds that each pair needs, and the least difference that the present ones can find
+    Power {
+        #[command(flatten)]
+        request: Power,
         #[command(flatten)]
         source: Source,
     },
@@ -129,6 +137,10 @@ fn run(command: Command) -> Result<String, Error> {
         Command::Compare { request, precision, source } => {
             let keys = [request.by.as_slice(), request.against.as_slice(), &request.within];
             source.analyse(&request.metric, &keys, |data, scope| request.run(data, scope, &precision))
+        }
+        Command::Power { request, source } => {
+            let keys = [request.by.as_slice(), request.against.as_slice(), &request.within];
+            source.analyse(&request.metric, &keys, |data, scope| request.run(data, scope))
         }
         Command::Anova { request, source } => {
             source.analyse(&request.metric, &[&request.by, &request.within], |data, scope| request.run(data, scope))

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
+use syrinx_sweep::file::Complaint;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -11,12 +12,13 @@ use crate::commands::{self, Anova, Compare, Precision, Scope, Summary, Survival}
 use crate::data::Filters;
 use crate::error::{Error, suggest};
 use crate::report::{Bars, Curves, Fit, Heatmap, Lines, Published, fit};
+use crate::sequential::refuse;
 
 const KINDS: [&str; 10] =
     ["heatmap", "lines", "curves", "bars", "summary", "compare", "anova", "survival", "fit", "published"];
 const REFERENCE: &str = "docs/analysis.md lists the keys of `[analysis]`";
 /// Names of the report's own tables.
-pub const RESERVED_NAMES: [&str; 2] = ["conditions", "published"];
+pub const RESERVED_NAMES: [&str; 3] = ["conditions", "published", "decisions"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -41,15 +43,15 @@ impl PlanError {
 
     /// Serde's complaint, with its list of what it expected turned into a suggestion that includes `also_known`.
     fn of_toml(error: toml::de::Error, also_known: &[&str]) -> Self {
-        let quoted: Vec<&str> = error.message().split('`').skip(1).step_by(2).collect();
-        let (message, help) = match quoted.split_first() {
-            Some((given, known)) if error.message().starts_with("unknown field") => {
+        let (message, help) = match Complaint::of(error.message()) {
+            Complaint::UnknownKey { given, known } => {
                 (format!("unknown key `{given}`"), suggest(given, "keys", known.iter().chain(also_known).copied()))
             }
-            Some((given, known)) if error.message().starts_with("unknown variant") => {
+            Complaint::UnknownChoice { given, known } => {
                 (format!("`{given}` is not one of the choices"), suggest(given, "choices", known.iter().copied()))
             }
-            _ => (error.message().replace("missing field", "missing key"), REFERENCE.to_owned()),
+            Complaint::MissingKey(key) => (format!("missing key `{key}`"), REFERENCE.to_owned()),
+            Complaint::Other => (error.message().to_owned(), REFERENCE.to_owned()),
         };
         Self { message, help, span: error.span() }
     }
@@ -122,7 +124,7 @@ impl Plan {
         let document = DeTable::parse(sweep_source).map_err(|error| PlanError::of_toml(error, &[]))?;
         let Some(analysis) = document.get_ref().get("analysis") else { return Ok(Self::default()) };
         let mut plan = Self { title: Entry::new(analysis)?.take("title")?, ..Self::default() };
-        let mut published = Vec::new();
+        let (mut published, is_sequential) = (Vec::new(), document.get_ref().contains_key("until_decided"));
         for (key, value) in Entry::new(analysis)?.table.iter().filter(|(key, _)| key.get_ref() != "title") {
             let kind: &str = key.get_ref();
             if !KINDS.contains(&kind) {
@@ -134,6 +136,14 @@ impl Plan {
                 match kind {
                     "published" => published.push(entry.clone()),
                     _ => plan.add(Section::parse(kind, index, entry, columns)?, entry)?,
+                }
+                let fits = match (kind, plan.sections.last().map(|section| &section.request)) {
+                    ("published" | "anova", _) => Err(refuse(&format!("`{kind}`"), "remove it")),
+                    ("compare", Some(Request::Compare(compare))) => compare.check_sequential(),
+                    _ => Ok(()),
+                };
+                if let (true, Err(error)) = (is_sequential, fits) {
+                    return Err(PlanError::refusal(entry.span(), error));
                 }
             }
         }

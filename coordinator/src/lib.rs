@@ -9,6 +9,7 @@ pub mod status;
 pub mod store;
 
 pub use network::{Listen, Listener};
+pub use roaring::RoaringBitmap as RunSet;
 pub use run::{Coordinator, Ending};
 
 fn host_name() -> String {

@@ -32,10 +32,14 @@ const GRACE: Duration = Duration::from_secs(120);
 /// How long to hope for a sound worker when every present one fails everything.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// From the runs that have failed, every run that is wanted now.
+type Ask = Arc<dyn Fn(&RoaringBitmap) -> Result<RoaringBitmap> + Send + Sync>;
+
 pub struct Coordinator {
     hub: Arc<Hub>,
     /// The runs that were done at the start.
     kept: u64,
+    ask: Option<Ask>,
     private: mpsc::UnboundedSender<UnixStream>,
     invitation: Option<Invitation>,
     /// Dropping them closes the port.
@@ -94,7 +98,7 @@ impl Coordinator {
             servers.spawn(router.serve_with_incoming(incoming));
             invitation = Some(listener.invitation);
         }
-        Ok(Self { hub, kept, private, invitation, _servers: servers })
+        Ok(Self { hub, kept, ask: None, private, invitation, _servers: servers })
     }
 
     /// Makes connections for workers of this machine. Each is a socket pair, so it has no address that others could use.
@@ -105,6 +109,30 @@ impl Coordinator {
             private.send(ours).map_err(|_| io::ErrorKind::ConnectionRefused)?;
             Ok(theirs)
         }
+    }
+
+    /// Whenever every wanted run has finished or failed, `ask` is told the failed ones and may want more.
+    /// Workers stay connected meanwhile, and nothing is published for it: see [`Store::watch`].
+    pub fn in_rounds(&mut self, ask: impl Fn(&RoaringBitmap) -> Result<RoaringBitmap> + Send + Sync + 'static) {
+        self.ask = Some(Arc::new(ask));
+    }
+
+    /// Whether nothing is left, even after asking for more.
+    async fn is_over(&self) -> Result<bool> {
+        let is_finished = || self.hub.state().scheduler.is_finished();
+        if !is_finished() {
+            return Ok(false);
+        }
+        if let Some(ask) = self.ask.clone() {
+            let failed = self.hub.state().scheduler.set_aside().clone();
+            let runs = spawn_blocking(move || ask(&failed)).await??;
+            // The round may end before this returns, and must then be asked about in its turn.
+            if !runs.is_disjoint(self.hub.state().scheduler.withheld()) {
+                self.hub.step(Event::Wanted { runs });
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Runs `job` beside the sweep, which ends only after it and fails if it does.
@@ -133,7 +161,7 @@ impl Coordinator {
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         let (started, mut published, mut hopeful) = (Instant::now(), Instant::now(), Instant::now());
         let (mut interrupted, mut status_writer, mut tick) = (None, spawn_blocking(|| ()), 0u64);
-        let mut unfit = None;
+        let (mut unfit, mut refusal) = (None, None);
         loop {
             tokio::select! {
                 () = self.hub.changed.notified() => {}
@@ -155,6 +183,10 @@ impl Coordinator {
                     }
                 }
             }
+            let is_over = self.is_over().await.unwrap_or_else(|error| {
+                refusal = Some(error);
+                true
+            });
             let state = self.hub.state();
             if !state.scheduler.is_stalled() {
                 hopeful = Instant::now();
@@ -166,8 +198,10 @@ impl Coordinator {
                 unfit = Some(reason.to_owned());
                 break;
             }
+            // A round that has just ended is asked about first, since that says whether the sweep is complete.
+            let is_idle = is_idle && !state.scheduler.is_finished();
             let has_stopped = interrupted.is_some_and(|since| is_idle || since.elapsed() > GRACE);
-            if state.fatal.is_some() || state.scheduler.is_finished() || is_hopeless || has_stopped {
+            if state.fatal.is_some() || is_over || is_hopeless || has_stopped {
                 break;
             }
         }
@@ -191,7 +225,7 @@ impl Coordinator {
         let state = self.hub.state();
         let not_run =
             (0..self.hub.plan.engines.len()).flat_map(|engine| state.scheduler.waiting(engine)).take(LISTED).collect();
-        Ok(Ending { status, interrupted, unfit, not_run })
+        refusal.map_or(Ok(Ending { status, interrupted, unfit, not_run }), Err)
     }
 
     async fn dismiss_workers(&mut self) -> Result<()> {

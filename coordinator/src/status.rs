@@ -10,7 +10,7 @@ use syrinx_sweep::format::{RUN_ID, SEED, Table};
 use syrinx_sweep::{Plan, RunNumber, rows};
 
 use crate::hub::State;
-use crate::store::{Folder, Lock, Survey};
+use crate::store::{Folder, Inventory, Lock, Survey};
 
 /// How many running or failed runs are listed. All are counted.
 pub const LISTED: usize = 20;
@@ -149,8 +149,12 @@ impl Status {
         Lock::is_held(folder).then(|| read().unwrap_or_else(starting))
     }
 
-    /// From the results alone.
-    pub fn stored(folder: &Folder, plan: &Arc<Plan>) -> Result<Self> {
+    /// From the results alone. Given those and the failed runs, `wanted` says which runs the sweep has asked for.
+    pub fn stored(
+        folder: &Folder,
+        plan: &Arc<Plan>,
+        wanted: impl FnOnce(&Inventory, &RoaringBitmap) -> Result<RoaringBitmap>,
+    ) -> Result<Self> {
         let Survey { inventory, stored, .. } = Survey::take(folder, plan, true)?;
         let (mut failed_runs, mut errors) = (RoaringBitmap::new(), BTreeMap::new());
         for source in inventory.sources(Table::Failures) {
@@ -165,13 +169,15 @@ impl Status {
                 }
             }
         }
-        let (runs, done) = (u64::from(plan.runs()), stored.planned.len());
+        let (runs, done) =
+            ((wanted(&inventory, &failed_runs)? | &stored.planned | &failed_runs).len(), stored.planned.len());
         let waiting = runs - done - failed_runs.len();
         Ok(Self {
             experiment: plan.declaration.name.clone(),
             runs,
             done,
             waiting,
+            spared: u64::from(plan.runs()) - runs,
             failed: failed_runs.len(),
             waiting_because: Vec::from_iter(
                 (waiting > 0).then(|| "no coordinator is running: `syrinx run` resumes".to_owned()),

@@ -2,31 +2,40 @@
 
 use anyhow::Result;
 use serde_json::{Map, json};
+use syrinx_coordinator::RunSet;
+use syrinx_coordinator::scheduler::every_run;
 use syrinx_coordinator::store::{Lock, Survey};
 use syrinx_sweep::program::COMMAND;
 use syrinx_sweep::{Plan, Value, counted};
 
 use crate::cli::{self, Format};
 use crate::load::{Loaded, load};
+use crate::rounds::Rounds;
 use crate::{Exit, print};
 
 const MOST_ROWS: usize = 40;
 const MOST_JSON_ROWS: usize = 10_000;
 
 pub fn run(arguments: &cli::Plan) -> Result<Exit> {
-    let Loaded { plan, folder, .. } = load(&arguments.sweep)?;
-    if Lock::is_held(&folder) {
+    let loaded = load(&arguments.sweep)?;
+    let Loaded { plan, folder, .. } = &loaded;
+    if Lock::is_held(folder) {
         tracing::warn!("a coordinator is at work on {}, so these counts are moving", folder.root().display());
     }
-    let survey = Survey::take(&folder, &plan, arguments.sweep.keep_old_results)?;
+    let survey = Survey::take(folder, plan, arguments.sweep.keep_old_results)?;
     if let Some(conflict) = survey.conflict.as_ref().filter(|_| !survey.is_empty()) {
-        return Err(conflict.problem(&folder).into());
+        return Err(conflict.problem(folder).into());
     }
     for damage in &survey.inventory.damage {
         tracing::warn!("{}: {}; `syrinx run` will set it aside", damage.path.display(), damage.reason);
     }
     let (done, seeds) = (&survey.stored.planned, plan.seeds_each());
-    let kept_of = |condition: usize| done.range_cardinality(condition as u32 * seeds..(condition as u32 + 1) * seeds);
+    let rounds = Rounds::planned(&loaded, &survey.inventory)?.filter(|_| loaded.design.is_some());
+    let new = rounds.as_ref().map_or_else(|| every_run(plan), |rounds| rounds.wanted(&RunSet::new())) - done;
+    let decisions = rounds.map(|rounds| rounds.decide(&RunSet::new()));
+    let count = |runs: &RunSet, condition: usize| {
+        runs.range_cardinality(condition as u32 * seeds..(condition as u32 + 1) * seeds)
+    };
     let (runs, kept, outside) = (u64::from(plan.runs()), done.len(), survey.stored.others.len());
     let (order, parameters) = (plan.in_file_order(), &plan.declaration.parameters);
 
@@ -37,13 +46,14 @@ pub fn run(arguments: &cli::Plan) -> Result<Exit> {
                 .zip(plan.values(condition))
                 .map(|(it, value)| (it.name.clone(), json!(value)))
                 .collect();
-            json!({ "params": params, "kept": kept_of(condition), "new": u64::from(seeds) - kept_of(condition) })
+            json!({ "params": params, "kept": count(done, condition), "new": count(&new, condition) })
         };
         let types: Map<_, _> =
             parameters.iter().map(|it| (it.name.clone(), json!(it.value_type().to_string()))).collect();
         print::json(&json!({
             "experiment": plan.declaration.name, "out": folder.root().to_string_lossy(), "seeds": plan.seeds,
-            "runs": runs, "kept": kept, "new": runs - kept, "outside": outside, "types": types,
+            "runs": runs, "kept": kept, "new": new.len(), "outside": outside, "types": types,
+            "decisions": decisions.map(|it| it.json()),
             "condition_count": order.len(), "conditions": order.iter().take(MOST_JSON_ROWS).map(condition).collect::<Vec<_>>(),
         }))?;
         return Ok(Exit::Success);
@@ -52,24 +62,28 @@ pub fn run(arguments: &cli::Plan) -> Result<Exit> {
     let varied = plan.varied();
     let header = varied.iter().map(|&it| format!("{} ({})", parameters[it].name, parameters[it].value_type()));
     let row = |&condition: &usize| {
-        let (values, kept) = (plan.values(condition), kept_of(condition));
+        let values = plan.values(condition);
         varied
             .iter()
             .map(|&it| values[it].quoted())
-            .chain([kept, u64::from(seeds) - kept].map(|it| it.to_string()))
+            .chain([done, &new].map(|runs| count(runs, condition).to_string()))
             .collect()
     };
     print::line(print::table(header.chain(["kept".into(), "new".into()]), order.iter().take(MOST_ROWS).map(row)))?;
     if order.len() > MOST_ROWS {
         print::line(format_args!("and {} more conditions", order.len() - MOST_ROWS))?;
     }
-    describe_fixed(&plan, &plan.values(order[0]))?;
+    describe_fixed(plan, &plan.values(order[0]))?;
+    if let Some(decisions) = &decisions {
+        print::line(format_args!("\n{}", decisions.brief()))?;
+    }
+    let (limit, when) = if decisions.is_some() { (" at most", " in the next round") } else { ("", "") };
     let totals = format!(
-        "{} x {} = {}: {kept} kept, {} new",
+        "{} x {} = {}{limit}: {kept} kept, {} new{when}",
         counted(order.len(), "condition"),
         counted(seeds, "seed"),
         counted(runs, "run"),
-        runs - kept
+        new.len()
     );
     print::line(format_args!("\n{totals}, in {}", folder.root().display()))?;
     if outside > 0 {

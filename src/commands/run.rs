@@ -22,12 +22,13 @@ use tokio::sync::{Notify, mpsc};
 use crate::load::Loaded;
 use crate::print::{self, note, shell};
 use crate::progress::Progress;
+use crate::rounds::Rounds;
 use crate::{Exit, cli, exhibits, signals};
 
 pub fn run(arguments: cli::Run) -> Result<Exit> {
     let started = Instant::now();
     let (loaded, fit) = preflight::prepare(&arguments)?;
-    let Loaded { plan, experiment, folder } = &loaded;
+    let Loaded { plan, experiment, folder, .. } = &loaded;
     let cores = cli::cores(arguments.slots);
     let must_fit = arguments.listen.is_none() || (cores > 0 && arguments.device == cli::Device::Cuda);
     if let (Err(reason), true) = (&fit, must_fit) {
@@ -49,24 +50,30 @@ pub fn run(arguments: cli::Run) -> Result<Exit> {
     })?;
 
     let remedies = Remedies { archive: arguments.archive, keep_code: arguments.sweep.keep_old_results };
-    let (store, done) = Store::open(folder.clone(), plan.clone(), remedies)?;
+    let (mut store, done) = Store::open(folder.clone(), plan.clone(), remedies)?;
     let kept = done.len();
+    let rounds = Rounds::begin(&loaded, &mut store)?;
+    let wanted = rounds.as_ref().map_or_else(|| every_run(plan), |rounds| rounds.wanted(&Default::default()));
     let listen = arguments.listen.map(|address| Listen {
         address,
         advertise: arguments.advertise,
         join_file: arguments.join_file,
     });
     let listener = listen.map(|listen| Listener::open(listen, folder)).transpose()?;
-    let new = u64::from(plan.runs()) - kept;
+    let new = wanted.difference_len(&done);
     tracing::info!(
-        "{}: {} in {}; {kept} kept, {new} to run",
+        "{}: {}{} in {}; {kept} kept, {new} to run",
         plan.declaration.name,
+        if loaded.design.is_some() { "in rounds, at most " } else { "" },
         counted(plan.runs(), "run"),
         counted(plan.conditions.len(), "condition")
     );
 
     let ending = runtime.block_on(async {
-        let coordinator = Coordinator::start(plan.clone(), store, done, every_run(plan), arguments.lease, listener)?;
+        let mut coordinator = Coordinator::start(plan.clone(), store, done, wanted, arguments.lease, listener)?;
+        if let Some(rounds) = rounds {
+            coordinator.in_rounds(move |failed| rounds.next(failed));
+        }
         let link = Link::Private(Arc::new(coordinator.connector()));
         let device = arguments.device.into();
         let options = syrinx_worker::Options { link, engines: ENGINES, cores, device, patience: Duration::MAX };
@@ -127,6 +134,9 @@ fn tell_outcome(Loaded { plan, folder, .. }: &Loaded, ending: &Ending, kept: u64
         note("Interrupted. The same command resumes.");
         return Exit::Interrupted;
     }
+    if status.spared > 0 && status.done == status.runs {
+        note(format_args!("Another {} that `seeds` allows were not needed.", syrinx_sweep::thousands(status.spared)));
+    }
     if status.failed > 0 {
         note(format_args!("\n{} failed:\n{}", counted(status.failed, "run"), super::status::failures(status)));
         note(format_args!("`syrinx logs {out} --failed` shows their output. The same command retries just these."));
@@ -166,7 +176,11 @@ fn show_results(Loaded { plan, folder, .. }: Loaded, format: Format, report: boo
             places += &format!("\nReport   {}", written.page.display());
         }
         Some(Err(error)) => tracing::warn!("the report was not written: {error}"),
-        None => {}
+        None => {
+            if let (Format::Table, Ok(Some(decisions))) = (format, syrinx_analysis::decisions(root)) {
+                let _ = print::line(format_args!("\n{}", decisions.brief()));
+            }
+        }
     }
     note(format_args!("{places}\n{next}"));
 }

@@ -4,25 +4,45 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::Result;
+use syrinx_analysis::sequential::Decisions;
+use syrinx_coordinator::scheduler::every_run;
 use syrinx_coordinator::status::{LISTED, Status};
 
 use crate::cli::{self, Format};
+use crate::rounds::Rounds;
 use crate::{Exit, load, print, progress};
+
+#[derive(serde::Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    status: &'a Status,
+    decisions: Option<serde_json::Value>,
+}
 
 pub fn run(arguments: &cli::Status) -> Result<Exit> {
     let folder = load::results_folder(&arguments.dir)?;
     loop {
-        let stored = || Status::stored(&folder, &load::stored_plan(&folder)?);
+        let stored = || {
+            let plan = load::stored_plan(&folder)?;
+            Status::stored(&folder, &plan, |inventory, failed| {
+                Ok(Rounds::stored(&folder, &plan, inventory)?.map_or_else(|| every_run(&plan), |it| it.wanted(failed)))
+            })
+        };
         // A coordinator that starts meanwhile moves the files being read.
         let status =
             Status::live(&folder).map_or_else(|| stored().or_else(|error| Status::live(&folder).ok_or(error)), Ok)?;
+        // A live coordinator may be swapping the tables, and its counts are worth having without these.
+        let decisions =
+            syrinx_analysis::decisions(folder.root()).or_else(|it| if status.live { Ok(None) } else { Err(it) })?;
+        let json = || Shown { status: &status, decisions: decisions.as_ref().map(Decisions::json) };
+        let text = || describe(&status) + &decisions.as_ref().map_or(String::new(), |it| format!("\n\n{}", it.brief()));
         match (arguments.format, arguments.watch) {
-            (Format::Json, true) => print::line(serde_json::to_string(&status)?)?,
-            (Format::Json, false) => print::json(&status)?,
+            (Format::Json, true) => print::line(serde_json::to_string(&json())?)?,
+            (Format::Json, false) => print::json(&json())?,
             (Format::Table, true) if std::io::stdout().is_terminal() => {
-                print::line(format_args!("\x1b[H\x1b[J{}", describe(&status)))?
+                print::line(format_args!("\x1b[H\x1b[J{}", text()))?
             }
-            (Format::Table, _) => print::line(describe(&status))?,
+            (Format::Table, _) => print::line(text())?,
         }
         if !arguments.watch || !status.live {
             return Ok(if arguments.watch && status.done < status.runs { Exit::Failure } else { Exit::Success });
@@ -41,6 +61,9 @@ fn describe(status: &Status) -> String {
     let mut text = format!(
         "This sweep of `{experiment}` is {state}\n{done} done, {running} running, {waiting} waiting, {failed} failed"
     );
+    if status.spared > 0 {
+        text += &format!(", {} not asked for", status.spared);
+    }
     if !status.waiting_because.is_empty() {
         text += &format!("\nWaiting because {}", status.waiting_because.join("; "));
     }

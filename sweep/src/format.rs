@@ -14,6 +14,8 @@ pub const CONDITIONS_FILE: &str = "conditions.parquet";
 pub const MANIFEST_FILE: &str = "program.json";
 /// The digest of each path that a parameter names, so that the folder can be read without them.
 pub const INPUTS_FILE: &str = "inputs.json";
+/// What a sweep that adds seeds until decided has set out to decide.
+pub const COMPARISONS_FILE: &str = "comparisons.json";
 pub const EXHIBITS_FOLDER: &str = "exhibits";
 pub const REPORT_FILE: &str = "report.html";
 pub const REPORT_FOLDER: &str = "report";

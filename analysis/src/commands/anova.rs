@@ -58,6 +58,9 @@ impl Anova {
 
     pub fn run(&self, data: &Dataset, scope: &Scope) -> Result<Table> {
         self.check()?;
+        if data.stopped.is_some() {
+            return Err(crate::sequential::refuse("ANOVA", "use `compare`"));
+        }
         let measure = Measure::of(data, &self.metric)?;
         let grouped = scope.group(data, &[self.within.as_slice(), &self.by].concat(), &[&self.metric], "--within")?;
         let (within, factors) = grouped.keys.split_at(self.within.len());

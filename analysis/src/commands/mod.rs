@@ -11,7 +11,7 @@ pub(crate) mod summary;
 pub(crate) mod survival;
 
 pub use anova::Anova;
-pub use compare::{Compare, Test};
+pub use compare::{Compare, Power, Test};
 pub(crate) use measure::{Lacking, Measure};
 pub(crate) use overview::Overview;
 pub(crate) use scope::{Grouped, describe, one_or_many};

@@ -121,6 +121,9 @@ impl<'a> Overview<'a> {
         if let more @ 1.. = self.conditions.len() - shown.len() {
             notes.insert(0, format!("There are {}.", words::count(more, "more condition")));
         }
+        if self.data.stopped.is_some() {
+            notes.push("Seeds were added until the comparisons were decided, so n depends on the results.".to_owned());
+        }
         table.caption = "Mean (SD) over seeds; n is runs finished of runs planned.".to_owned();
         table.notes = notes;
         Ok(table)

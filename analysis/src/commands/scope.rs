@@ -107,6 +107,7 @@ impl Scope {
         let declared = data.frame.headings.iter().any(|heading| heading.role.is_some());
         let settings = if declared { data.parameters()? } else { likely_settings(data, &keys, measured) };
         let mut grouped = Grouped { rows, keys, groups, settings, notes: Vec::new() };
+        grouped.notes.extend(data.stopped.as_ref().map(|_| crate::sequential::CAUTION.to_owned()));
         grouped.notes.extend(Lacking { absent: data.unplaced, ..Lacking::default() }.note(""));
 
         grouped.notes.extend(grouped.keys.iter().filter(|_| !declared).filter_map(|key| lookalikes(key)));

@@ -138,14 +138,18 @@ impl Survival {
         let (clock, grouped) = self.prepare(data, scope)?;
         let mut table = Table::new(&grouped.names(), &[COLUMNS.as_slice(), &Lacking::COLUMNS].concat());
         let (mut notes, mut all_lacking, mut extended) = (Vec::new(), Lacking::default(), 0);
+        let is_tested = !self.by.is_empty() && data.stopped.is_none();
         let mut critical = std::collections::BTreeMap::new();
         for groups in grouped.families(self.within.len()) {
             let observed = groups.iter().map(|rows| clock.observe(rows)).collect::<Result<Vec<_>>>()?;
             let observations: Vec<&[Observation]> = observed.iter().map(|(runs, _)| runs.as_slice()).collect();
             let curves: Vec<KaplanMeier> = observations.iter().map(|runs| KaplanMeier::of(runs)).collect();
             let horizon = self.horizon.unwrap_or_else(|| clock.horizon(&groups, &curves));
-            let test = if groups.len() <= MOST_GROUPS_TESTED { log_rank(&observations) } else { None };
-            if groups.len() > MOST_GROUPS_TESTED {
+            let test = (is_tested && groups.len() <= MOST_GROUPS_TESTED).then(|| log_rank(&observations)).flatten();
+            if !is_tested {
+                notes
+                    .extend((groups.len() > 1).then(|| "There is no log-rank test, which needs a fixed n.".to_owned()));
+            } else if groups.len() > MOST_GROUPS_TESTED {
                 notes.push(format!("The log-rank test is left out where there are over {MOST_GROUPS_TESTED} groups."));
             } else if test.is_none() && groups.len() > 1 {
                 notes.push(
@@ -156,19 +160,16 @@ impl Survival {
                 let n = runs.len();
                 let times = sorted(&runs.iter().filter(|run| run.event).map(|run| run.time).collect::<Vec<_>>());
                 let (mean, error) = (n > 0).then(|| curve.restricted_mean(horizon)).unzip();
-                // Scaled so that with no censoring it is Student's interval. With no events it would claim certainty.
-                let margin = error.filter(|&error| n > 1 && error > 0.0).map(|error| {
-                    let t = critical
-                        .entry(n)
-                        .or_insert_with(|| t_critical((1.0 - precision.level()) / 2.0, n as f64 - 1.0));
-                    *t * error * (n as f64 / (n as f64 - 1.0)).sqrt()
-                });
-                let end = |side: f64| Some((mean? + side * margin?).clamp(0.0, horizon));
+                let t = || t_critical((1.0 - precision.level()) / 2.0, n as f64 - 1.0);
+                let t = (n > 1).then(|| *critical.entry(n).or_insert_with(t));
+                let bounds = t.and_then(|t| curve.restricted_bounds(runs, horizon, t));
                 let reached = Moments::of(&times);
 
                 let mut row: Vec<Value> = grouped.keys.iter().map(|key| key.value(rows[0]).clone()).collect();
                 row.extend([whole(n), whole(times.len()), horizon.into()]);
-                row.extend([mean, end(-1.0), end(1.0), error, curve.median()].map(Value::from));
+                row.extend(
+                    [mean, bounds.map(|it| it.low), bounds.map(|it| it.high), error, curve.median()].map(Value::from),
+                );
                 row.extend([reached.map(|it| it.mean), reached.and_then(|it| it.sd())].map(Value::from));
                 row.extend([
                     test.map(|it| it.chi2).into(),
@@ -192,20 +193,16 @@ impl Survival {
                 .notes
                 .push(format!("The horizon is past the last run of {groups}, whose curve is held flat from there."));
         }
-        if self.by.is_empty() {
+        if !is_tested {
             table.restyle(&["log_rank_chi2", "log_rank_p"], Style::Hidden);
         }
         table.caption = format!(
-            "{}{}: Kaplan-Meier mean up to the horizon, with its {} interval (Greenwood's variance), and median{}. \
+            "{}{}: Kaplan-Meier mean up to the horizon, with its {} interval (Greenwood's variance, widened for skew), and median{}. \
              mean_if_reached averages only the runs that had the event, which flatters a group where many did not.",
             clock.time.name(),
             scope.clause(),
             words::percent(precision.level()),
-            if self.by.is_empty() {
-                String::new()
-            } else {
-                format!("; log-rank test across {}", words::list(&self.by))
-            },
+            if is_tested { format!("; log-rank test across {}", words::list(&self.by)) } else { String::new() },
         );
         Ok(table)
     }

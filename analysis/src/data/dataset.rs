@@ -13,7 +13,7 @@ use syrinx_sweep::format::{CONDITIONS_FILE, EXPERIMENT_KEY, Role, SEED, SEEDS_KE
 use super::csv::CsvTable;
 use super::curves::Curves;
 use super::parquet::{ParquetFile, WORTH_THREADS};
-use super::{DecimalMark, Factor, Filters, Frame, Groups, Row};
+use super::{DecimalMark, Factor, Filters, Frame, Groups, Row, Stopped};
 use crate::error::{Error, Result};
 
 /// A table of curves is made in memory, at about 70 bytes a point.
@@ -48,6 +48,8 @@ pub struct Dataset {
     narrowed: Option<Vec<Row>>,
     /// Runs without a result that no row stands for.
     pub unplaced: Absent,
+    /// If the number of seeds depends on the results.
+    pub stopped: Option<Stopped>,
 }
 
 impl Dataset {
@@ -94,6 +96,7 @@ impl Dataset {
             absent: Vec::new(),
             narrowed: None,
             unplaced,
+            stopped: None,
         }
     }
 
@@ -116,6 +119,7 @@ impl Dataset {
         files.extend(open_table(Table::Failures, folder)?);
         let mut data = Self::plain(Frame::from_parquet(files, describing));
         (data.folder, data.experiment, data.finished) = (Some(folder.to_owned()), experiment, finished as Row);
+        data.stopped = Stopped::of(folder, &data.frame)?;
         data.count_absent(planned_end as Row, &seeds)?;
         Ok(data)
     }
@@ -152,7 +156,8 @@ impl Dataset {
                 }
             }
             if let Some(&plan) = plans.first() {
-                self.absent[(plan - self.finished) as usize].pending = wanted.saturating_sub(settled);
+                self.absent[(plan - self.finished) as usize].pending =
+                    self.stopped.as_ref().map_or(wanted.saturating_sub(settled), |stopped| stopped.pending(rows));
             }
         }
         Ok(())
@@ -196,7 +201,7 @@ impl Dataset {
         let (steps, values) = (points().map(|it| it.0).collect(), points().map(|it| it.1).collect());
         let unplaced = self.absent(&rows);
         let frame = self.frame.with_steps(run_of_row, [curves.step.clone(), heading.clone()], steps, values);
-        Ok(Self { unplaced, ..Self::plain(frame) })
+        Ok(Self { unplaced, stopped: self.stopped, ..Self::plain(frame) })
     }
 
     /// Forgets the rows that do not pass `filters`.
@@ -276,7 +281,7 @@ impl Dataset {
     }
 }
 
-pub(super) fn open_table(table: Table, folder: &Path) -> Result<Vec<ParquetFile>> {
+pub(crate) fn open_table(table: Table, folder: &Path) -> Result<Vec<ParquetFile>> {
     open_all(table.files(folder).map_err(|cause| Error::unreadable(folder, cause))?)
 }
 

@@ -9,13 +9,16 @@ mod frame;
 mod groups;
 mod parquet;
 mod spelling;
+mod stopped;
 
+pub(crate) use dataset::open_table;
 pub use dataset::{Absent, Dataset, Reading};
 pub use factor::Factor;
 pub use filter::Filters;
 pub use frame::{Frame, Heading};
 pub use groups::Groups;
 pub use spelling::DecimalMark;
+pub use stopped::Stopped;
 
 /// A position in a [`Frame`].
 pub type Row = u32;

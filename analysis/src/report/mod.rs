@@ -2,6 +2,7 @@
 
 mod bars;
 mod curves;
+mod decisions;
 mod default;
 mod files;
 pub(crate) mod fit;
@@ -93,10 +94,13 @@ impl Report {
             meanings: Vec::new(),
         };
         let any_finished = !data.finished(&data.rows()).is_empty();
-        if plan.sections.is_empty() && any_finished {
-            report.status += " The sweep names no analysis, so what follows is exploratory.";
+        let is_default = plan.sections.is_empty();
+        if is_default && any_finished {
+            let rest = if data.stopped.is_some() { "all but the decisions" } else { "what follows" };
+            report.status += &format!(" The sweep names no analysis, so {rest} is exploratory.");
             report.parts.extend(default::survey(&data, &mut plan.sections)?);
         }
+        decisions::add(&mut report, &mut plan, &data, is_default);
         let outcomes: Vec<Result<Part>> = plan.sections.par_iter().map(|section| carry_out(section, &data)).collect();
         for (section, outcome) in plan.sections.iter().zip(outcomes) {
             match outcome {

@@ -65,9 +65,12 @@ impl Dominance {
         let least = untied.max(2.0 * self.delta().abs()).min(1.0);
         let scale = (self.observed_variance() / assumed(observed)).max(least);
         let z = normal_quantile((1.0 - level) / 2.0);
-        let lowest = |observed: f64| match observed {
-            0.0 => 0.0,
-            _ => bisect(0.0, observed, |share| (observed - share).powi(2) <= z * z * scale * assumed(share)),
+        // Among ties one run moves the share by a large step. Half of that is the continuity correction.
+        let fewer = self.x_places.len().min(self.y_places.len()) as f64;
+        let correction = (1.0 - self.runs.len() as f64 / total) / (4.0 * fewer);
+        let lowest = |observed: f64| match observed - correction {
+            ..=0.0 => 0.0,
+            near => bisect(0.0, near, |share| (near - share).powi(2) <= z * z * scale * assumed(share)),
         };
         Bounds { low: 2.0 * lowest(observed) - 1.0, high: 1.0 - 2.0 * lowest(1.0 - observed) }
     }

@@ -62,7 +62,7 @@ pub(super) fn bisect(mut low: f64, mut high: f64, reached: impl Fn(f64) -> bool)
 }
 
 /// I_x(a, b). The caller passes `rest` = 1 - x too, as it can often find that without cancellation.
-fn regularised_beta(a: f64, b: f64, x: f64, rest: f64) -> f64 {
+pub(super) fn regularised_beta(a: f64, b: f64, x: f64, rest: f64) -> f64 {
     if x <= 0.0 || rest <= 0.0 {
         return if x <= 0.0 { 0.0 } else { 1.0 };
     }

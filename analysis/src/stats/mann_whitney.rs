@@ -68,7 +68,7 @@ pub fn test(x: &[f64], y: &[f64], method: Option<Method>) -> Result<RankTest, To
 ///
 /// Its subtractions are unstable in floating point, so the counts are whole numbers of as many 62-bit limbs as
 /// they need. `limbs[k][u]` is limb k of the count of u, which lets the loops over u vectorise.
-fn lower_tail(m: usize, n: usize, u: usize) -> Tails {
+pub(super) fn lower_tail(m: usize, n: usize, u: usize) -> Tails {
     const BITS: u32 = 62;
     let mut limbs = vec![vec![0i64; u + 1]];
     limbs[0][0] = 1;

@@ -2,6 +2,7 @@
 
 pub mod adjust;
 pub mod anova;
+pub mod betting;
 pub mod bootstrap;
 pub mod cliff;
 pub mod describe;
@@ -10,6 +11,7 @@ pub mod fisher;
 pub mod interval;
 mod linear;
 pub mod mann_whitney;
+pub mod power;
 pub mod survival;
 pub mod t_test;
 pub mod wilcoxon;

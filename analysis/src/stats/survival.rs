@@ -1,6 +1,9 @@
 //! Times to an event that some runs never reach: Kaplan-Meier and the log-rank test.
 
+use super::Bounds;
+use super::describe::Moments;
 use super::distributions::chi_square_above;
+use super::interval::widened_for_skew;
 use super::linear::solve;
 
 /// One run: it had its event at `time`, or was last seen without it then.
@@ -64,6 +67,16 @@ impl KaplanMeier {
             }
         }
         (area + until, variance.sqrt())
+    }
+
+    /// Around the restricted mean of the curve's `runs`, given Student's `t` for their number. With no censoring before
+    /// the horizon it is the default interval for a mean. `None` where it would have no width, and claim certainty.
+    pub fn restricted_bounds(&self, runs: &[Observation], horizon: f64, t: f64) -> Option<Bounds> {
+        let (mean, error) = Some(self.restricted_mean(horizon)).filter(|&(_, error)| error > 0.0)?;
+        let times: Vec<f64> = runs.iter().map(|run| run.time.min(horizon)).collect();
+        let moments = Moments::of(&super::sorted(&times))?;
+        let Bounds { low, high } = widened_for_skew(mean, error * (moments.n / (moments.n - 1.0)).sqrt(), t, &moments);
+        Some(Bounds { low: low.max(0.0), high: high.min(horizon) })
     }
 }
 

@@ -55,7 +55,7 @@ pub fn test(x: &[f64], y: &[f64], method: Option<Method>) -> Result<RankTest, To
     Ok(RankTest { statistic, method, tails })
 }
 
-fn lower_tail(ranks: &[usize], observed: usize) -> Tails {
+pub(super) fn lower_tail(ranks: &[usize], observed: usize) -> Tails {
     let mut patterns = vec![0.0; observed + 1];
     patterns[0] = 1.0;
     let mut largest = 0;

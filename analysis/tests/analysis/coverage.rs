@@ -4,8 +4,9 @@ use rayon::prelude::*;
 use syrinx_analysis::stats::bootstrap::Resampling;
 use syrinx_analysis::stats::cliff::Dominance;
 use syrinx_analysis::stats::describe::Statistic;
-use syrinx_analysis::stats::distributions::{normal_above, normal_quantile};
+use syrinx_analysis::stats::distributions::{log_choose, normal_above, normal_quantile, t_critical};
 use syrinx_analysis::stats::interval::{Estimator, Interval};
+use syrinx_analysis::stats::survival::{KaplanMeier, Observation};
 use syrinx_analysis::stats::{Bounds, sorted};
 
 use crate::fixtures::Random;
@@ -62,6 +63,58 @@ fn score(dominance: &Dominance, _: u64) -> Bounds {
     dominance.score_bounds(0.95)
 }
 
+/// Times to an event, of which those past 1 are not seen, and when each run is lost if that is earlier.
+const TIMES: [(&str, Draw, Draw); 6] = [
+    ("normal, all reached", |it| 0.5 + 0.1 * it.normal().max(-5.0), |_| 1.0),
+    ("exponential, 99% reached", |it| it.exponential() / 4.6, |_| 1.0),
+    ("exponential, 63% reached", Random::exponential, |_| 1.0),
+    ("exponential, 20% reached", |it| it.exponential() / 0.223, |_| 1.0),
+    ("exponential, a quarter lost early", |it| it.exponential() / 2.0, |it| (1.5 * it.exponential()).min(1.0)),
+    ("90% at once, the rest never", |it| if it.uniform() < 0.9 { 0.1 + 0.01 * it.normal() } else { 2.0 }, |_| 1.0),
+];
+
+/// Among the studies that get an interval, and the percentage of studies that do.
+fn of_restricted_mean(time: Draw, lost: Draw, n: usize, trials: usize) -> (f64, f64) {
+    let (mut random, t) = (Random::new(7), t_critical(0.025, n as f64 - 1.0));
+    let truth = (0..400_000).map(|_| time(&mut random).min(1.0)).sum::<f64>() / 4e5;
+    let mut study = || {
+        let observe = |(time, lost): (f64, f64)| Observation { time: time.min(lost), event: time <= lost };
+        let runs: Vec<_> = (0..n).map(|_| observe((time(&mut random), lost(&mut random)))).collect();
+        KaplanMeier::of(&runs).restricted_bounds(&runs, 1.0, t)
+    };
+    let bounds: Vec<Bounds> = (0..trials).filter_map(|_| study()).collect();
+    (covered(bounds.iter().copied(), truth), 100.0 * bounds.len() as f64 / trials as f64)
+}
+
+#[test]
+fn the_restricted_means_interval_keeps_its_level() {
+    for (case, time, lost) in &TIMES[..5] {
+        let (coverage, _) = of_restricted_mean(*time, *lost, N, 5000);
+        assert!(coverage > 92.5, "{case}: {coverage}%");
+    }
+}
+
+/// Coverage moves in jumps on such data, so it is summed exactly, over a fine grid of both rates.
+#[test]
+fn deltas_interval_has_no_dips_on_yes_or_no_data() {
+    let sample = |yes: usize| (0..N).map(|at| f64::from(at < yes)).collect::<Vec<_>>();
+    let counts = || (0..=N).flat_map(|a| (0..=N).map(move |b| (a, b)));
+    let bounds: Vec<Bounds> = counts().map(|(a, b)| score(&Dominance::new(&sample(a), &sample(b), false), 0)).collect();
+    let chances = |rate: f64| -> (f64, [f64; N + 1]) {
+        let of = |yes: usize| log_choose(N, yes).exp() * rate.powi(yes as i32) * (1.0 - rate).powi((N - yes) as i32);
+        (rate, std::array::from_fn(of))
+    };
+    let rates: Vec<_> = (0..=200).map(|step| chances(f64::from(step) / 200.0)).collect();
+    let mut least = (1.0, 0.0, 0.0);
+    for ((rate_a, of_a), (rate_b, of_b)) in rates.iter().flat_map(|a| rates.iter().map(move |b| (a, b))) {
+        let holding = counts().zip(&bounds).filter(|(_, it)| (it.low..=it.high).contains(&(rate_a - rate_b)));
+        let coverage: f64 = holding.map(|((a, b), _)| of_a[a] * of_b[b]).sum();
+        least = if coverage < least.0 { (coverage, *rate_a, *rate_b) } else { least };
+    }
+    println!("least coverage, and its rates: {least:?}");
+    assert!(least.0 > 0.95, "{least:?}");
+}
+
 #[test]
 fn default_intervals_keep_their_level() {
     let of_default =
@@ -114,4 +167,9 @@ fn print_tables() {
     row("`percentile`, Normal".into(), Shape::Normal, TRIALS, |it, seed| {
         it.percentile_bounds(0.95, Resampling { seed, resamples: 2000 })
     });
+    println!("\n| Restricted mean | 10 runs | 30 runs | With an interval, of 10 runs |\n|---|---:|---:|---:|");
+    for (case, time, lost) in TIMES {
+        let [(of_ten, given), (of_thirty, _)] = [N, 30].map(|n| of_restricted_mean(time, lost, n, TRIALS));
+        println!("| {case} | {of_ten:.1} | {of_thirty:.1} | {given:.0} |");
+    }
 }

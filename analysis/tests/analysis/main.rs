@@ -6,5 +6,7 @@ mod fixtures;
 mod golden;
 mod input;
 mod plan;
+mod power;
 mod report;
+mod sequential;
 mod statistics;

@@ -72,7 +72,7 @@ pub fn write_sweep(folder: &Folder, plan: &Plan) -> Result<()> {
     write_if_changed(folder, &folder.root().join(format::SWEEP_FILE), &plan.as_run)
 }
 
-fn write_if_changed(folder: &Folder, path: &Path, text: &str) -> Result<()> {
+pub fn write_if_changed(folder: &Folder, path: &Path, text: &str) -> Result<()> {
     if fs_err::read(path).ok().as_deref() != Some(text.as_bytes()) {
         let mut draft = Draft::new(folder)?;
         draft.write_all(text.as_bytes())?;

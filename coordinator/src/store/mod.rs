@@ -17,6 +17,7 @@ mod publish;
 mod rewrite;
 mod sealed;
 mod survey;
+mod watch;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -55,6 +56,7 @@ pub struct Store {
     /// Those of the published files, with the columns of every shard accepted since.
     accepted: Mutex<Schemas>,
     publisher: Mutex<publish::Publisher>,
+    watcher: Option<watch::Watcher>,
     _lock: Lock,
 }
 
@@ -104,6 +106,7 @@ impl Store {
             folder,
             plan,
             declared,
+            watcher: None,
             _lock: lock,
         };
         Ok((store, survey.stored.planned))
@@ -115,6 +118,16 @@ impl Store {
         self.publish()
     }
 
+    /// Writes a small file at the top of the folder, or with no text removes it.
+    pub fn keep_file(&self, name: &str, text: Option<&str>) -> Result<()> {
+        let path = self.folder.root().join(name);
+        match text {
+            Some(text) => description::write_if_changed(&self.folder, &path, text),
+            None if path.exists() => Ok(fs_err::remove_file(path)?),
+            None => Ok(()),
+        }
+    }
+
     /// Checks a shard and makes it durable. Returns its runs.
     pub fn accept(&self, shard: Draft, digest: &str) -> Result<RoaringBitmap> {
         let admitted = admit::admit(shard.path(), &self.plan, &self.declared);
@@ -122,7 +135,10 @@ impl Store {
         admitted
             .widen(&mut self.accepted.lock().expect("widening does not panic"))
             .map_err(|it| Rejection(it.to_string()))?;
+        let watched =
+            self.watcher.as_ref().map(|watcher| anyhow::Ok((watcher, watch::runs_of(shard.path())?))).transpose()?;
         self.inbox.commit(shard, digest)?;
+        watched.into_iter().try_for_each(|(watcher, batches)| batches.iter().try_for_each(watcher))?;
         self.checkpoints.discard(admitted.points.iter().map(|point| point.id()))?;
         Ok(admitted.points.into_iter().filter_map(|point| self.plan.locate(point)).collect())
     }

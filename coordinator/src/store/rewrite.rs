@@ -40,8 +40,8 @@ pub fn archive_runs(folder: &Folder, schemas: &Schemas, runs: &HashSet<RunId>, a
     for table in Table::ALL {
         write_empty(folder, archive, table, schemas)?;
     }
-    if folder.root().join(format::SWEEP_FILE).exists() {
-        link(&folder.root().join(format::SWEEP_FILE), &archive.root().join(format::SWEEP_FILE))?;
+    for name in [format::SWEEP_FILE, format::COMPARISONS_FILE].iter().filter(|it| folder.root().join(it).exists()) {
+        link(&folder.root().join(name), &archive.root().join(name))?;
     }
     // The report was made with these runs.
     move_all(folder, archive, [format::REPORT_FILE, format::REPORT_FOLDER])?;
@@ -95,6 +95,7 @@ pub fn archive_all(folder: &Folder, archive: &Folder) -> Result<()> {
         format::CONDITIONS_FILE,
         format::MANIFEST_FILE,
         format::INPUTS_FILE,
+        format::COMPARISONS_FILE,
         format::EXHIBITS_FOLDER,
         format::REPORT_FILE,
         format::REPORT_FOLDER,

@@ -1,8 +1,10 @@
 //! The sweep file: reading it, applying the command line to it, and writing it back as run.
 
+mod complaint;
 mod node;
 mod seeds;
 mod settings;
+mod until_decided;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -12,9 +14,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+pub use complaint::Complaint;
 pub use node::{Entries, Entry, Node};
 pub use seeds::Seeds;
 pub use settings::{Settings, parse_duration};
+pub use until_decided::{Comparison, Extreme, UntilDecided};
 
 use crate::{Declaration, Kind, Problem, Value};
 
@@ -51,7 +55,7 @@ pub struct SweepFile {
     pub persistent: Option<Spanned<bool>>,
     /// Where the program runs, and what relative paths start from. The default is this file's folder.
     pub folder: Option<PathBuf>,
-    /// A count from 0, or a list. The default is 1.
+    /// A count from 0, or a list. The default is 1. With `until_decided`, the most that a condition may get.
     #[schemars(with = "Option<Either<u64, Vec<u64>>>")]
     pub seeds: Option<Spanned<Node>>,
     /// How often a failed run is tried again. The default is 1.
@@ -88,6 +92,7 @@ pub struct SweepFile {
     pub exclude: Vec<Spanned<Entries>>,
     #[serde(default, rename = "override", skip_serializing_if = "Vec::is_empty")]
     pub overrides: Vec<Override>,
+    pub until_decided: Option<UntilDecided>,
     /// The comparisons and figures that the report carries out.
     #[schemars(with = "Option<AnyTable>")]
     pub analysis: Option<toml::Table>,
@@ -211,15 +216,16 @@ impl SweepFile {
 
 fn explain(error: &toml::de::Error, text: &str) -> Problem {
     let (span, message) = (error.span().unwrap_or_default(), error.message());
-    // Serde names the unknown key and then the known ones, each in backticks.
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    match quoted.next() {
-        Some(key) if message.starts_with("unknown field") => {
-            let known: Vec<_> = quoted.collect();
+    match Complaint::of(message) {
+        Complaint::UnknownKey { given, known } => {
             let otherwise = format!("the keys here are {}; parameters go under [params] or [grid]", known.join(", "));
-            Problem::unknown(span, "key", key, known, &otherwise)
+            Problem::unknown(span, "key", given, known, &otherwise)
         }
-        Some(key) if message.starts_with("missing field") => {
+        Complaint::UnknownChoice { given, known } => {
+            let otherwise = format!("the choices are {}", known.join(", "));
+            Problem::unknown(span, "choice", given, known, &otherwise)
+        }
+        Complaint::MissingKey(key) => {
             let help = if key == "experiment" {
                 "start the file with a line such as: experiment = \"song\""
             } else {
@@ -227,7 +233,7 @@ fn explain(error: &toml::de::Error, text: &str) -> Problem {
             };
             Problem::at(span, format!("`{key}` is missing"), help)
         }
-        _ => {
+        Complaint::Other => {
             let start = text[..text.floor_char_boundary(span.start)].rfind('\n').map_or(0, |end| end + 1);
             let line = text[start..].lines().next().unwrap_or_default();
             Problem::at(span.start..span.end.max(span.start + 1), message, syntax_help(line))

@@ -1,7 +1,9 @@
 //! `compare`: a test and an effect size for each pair of groups, or for two columns.
 
 mod outcome;
+mod power;
 mod present;
+mod sequential;
 
 use rayon::prelude::*;
 use serde::Deserialize;
@@ -9,6 +11,7 @@ use syrinx_sweep::Value;
 use syrinx_sweep::format::SEED;
 
 use self::outcome::Outcome;
+pub use self::power::Power;
 pub(crate) use self::present::COLUMNS;
 use super::cautions::{Kinship, confounders};
 use super::pairing::Pairs;
@@ -141,13 +144,34 @@ impl Compare {
     }
 
     pub fn run(&self, data: &Dataset, scope: &Scope, precision: &Precision) -> Result<Table> {
+        if let Some(stopped) = &data.stopped {
+            self.check_sequential()?;
+            return self.study(data, scope, precision, |study| study.sequential(stopped, scope));
+        }
+        self.study(data, scope, precision, |study| {
+            let censoring = study.guard_censoring()?;
+            let comparisons: Vec<Result<_>> = study.pairs()?.into_par_iter().map(|rows| study.compare(rows)).collect();
+            let mut table = study.present(&comparisons.into_iter().collect::<Result<Vec<_>>>()?, scope);
+            let place = study.grouped.notes.len();
+            table.notes.splice(place..place, censoring);
+            Ok(table)
+        })
+    }
+
+    fn study(
+        &self,
+        data: &Dataset,
+        scope: &Scope,
+        precision: &Precision,
+        carry_out: impl FnOnce(&Study) -> Result<Table>,
+    ) -> Result<Table> {
         self.check()?;
         precision.check()?;
         let names = [self.metric.as_str(), self.against.as_ref().unwrap_or(&self.metric)];
         let mut measures = [Measure::of(data, names[0])?, Measure::of(data, names[1])?];
         let keys: Vec<String> = self.within.iter().chain(&self.by).cloned().collect();
         let used: Vec<&str> = names.into_iter().chain(self.pair_by.iter().map(String::as_str)).collect();
-        let mut grouped = scope.group(data, &keys, &used, "--within")?;
+        let grouped = scope.group(data, &keys, &used, "--within")?;
         for measure in &mut measures {
             if self.test() == Test::Fisher {
                 *measure = measure.reached_or_not();
@@ -157,14 +181,15 @@ impl Compare {
                     return Err(Error::input(message, "choose a column of 0 and 1 or true and false, or another test"));
                 }
             }
-            grouped.notes.extend(measure.guard_censoring(&grouped.rows, self.reached_only)?);
         }
-        grouped.notes.dedup();
-
-        let study =
-            Study { request: self, data, precision, grouped: &grouped, measures, pair_keys: self.pair_keys(data)? };
-        let comparisons: Vec<Result<_>> = study.pairs()?.into_par_iter().map(|rows| study.compare(rows)).collect();
-        Ok(study.present(&comparisons.into_iter().collect::<Result<Vec<_>>>()?, scope))
+        carry_out(&Study {
+            request: self,
+            data,
+            precision,
+            grouped: &grouped,
+            measures,
+            pair_keys: self.pair_keys(data)?,
+        })
     }
 
     fn pair_keys<'a>(&self, data: &'a Dataset) -> Result<Vec<&'a Factor>> {
@@ -230,13 +255,45 @@ impl<'a> Study<'a> {
         Ok(pairs)
     }
 
-    fn compare(&self, rows: [&'a [Row]; 2]) -> Result<Comparison<'a>> {
-        let [a, b] = [0, 1].map(|side| self.measures[side].sample(rows[side]));
-        let by = self.request.by.as_ref().and(self.grouped.keys.last());
-        let pairs = || match by {
+    fn guard_censoring(&self) -> Result<Vec<String>> {
+        let guard = |measure: &Measure| measure.guard_censoring(&self.grouped.rows, self.request.reached_only);
+        let mut cautions: Vec<String> =
+            self.measures.iter().filter_map(|it| guard(it).transpose()).collect::<Result<_>>()?;
+        cautions.dedup();
+        Ok(cautions)
+    }
+
+    fn by(&self) -> Option<&'a Factor> {
+        self.request.by.as_ref().and(self.grouped.keys.last().copied())
+    }
+
+    fn paired(&self, rows: [&[Row]; 2]) -> Result<Pairs> {
+        match self.by() {
             Some(_) => Pairs::by_key(self.data, rows, &self.pair_keys, &self.measures[0]),
             None => Ok(Pairs::by_row(rows[0], &self.measures[0], &self.measures[1])),
-        };
+        }
+    }
+
+    fn labels(&self, rows: [&[Row]; 2]) -> [Value; 2] {
+        [0, 1].map(|side| {
+            self.by().map_or_else(|| self.measures[side].name().into(), |by| by.value(rows[side][0]).clone())
+        })
+    }
+
+    /// Each from the side that has it.
+    fn within_values(&self, rows: [&[Row]; 2]) -> Vec<Value> {
+        let keys = self.grouped.keys[..self.request.within.len()].iter();
+        keys.map(|key| key.value(rows[usize::from(*key.value(rows[0][0]) == Value::Null)][0]).clone()).collect()
+    }
+
+    /// Two columns of the same runs lack the same runs, which count once.
+    fn lacking(&self, [a, b]: [Lacking; 2]) -> Lacking {
+        a + if self.by().is_some() { b } else { Lacking { absent: Default::default(), ..b } }
+    }
+
+    fn compare(&self, rows: [&'a [Row]; 2]) -> Result<Comparison<'a>> {
+        let [a, b] = [0, 1].map(|side| self.measures[side].sample(rows[side]));
+        let (by, pairs) = (self.by(), || self.paired(rows));
         let (outcome, unpaired, kinship) = if self.request.test().is_paired() {
             let pairs = pairs()?;
             (Outcome::of(&pairs.a, &pairs.b, self.request, self.precision)?, pairs.unpaired, None)
@@ -244,16 +301,12 @@ impl<'a> Study<'a> {
             let shared = (by.is_some() && !self.pair_keys.is_empty()).then(pairs).and_then(Result::ok);
             (Outcome::of(&a.values, &b.values, self.request, self.precision)?, 0, shared.as_ref().and_then(Kinship::of))
         };
-        let label =
-            |side: usize| by.map_or_else(|| self.measures[side].name().into(), |by| by.value(rows[side][0]).clone());
-        // Two columns of the same runs lack the same runs, which count once.
-        let of_b = if by.is_some() { b.lacking } else { Lacking { absent: Default::default(), ..b.lacking } };
         let confounders = if by.is_some() { confounders(self.data, self.grouped, &rows) } else { Vec::new() };
         Ok(Comparison {
             rows,
-            labels: [0, 1].map(label),
+            labels: self.labels(rows),
             outcome,
-            lacking: a.lacking + of_b,
+            lacking: self.lacking([a.lacking, b.lacking]),
             unpaired,
             confounders,
             kinship,

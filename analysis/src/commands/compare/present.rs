@@ -52,10 +52,7 @@ impl Study<'_> {
             let (delta, bounds) = outcome.delta.unzip();
             let (difference, difference_bounds) = outcome.median_difference.unzip();
             let confounders: Vec<&str> = confounders.iter().map(|factor| factor.name.as_str()).collect();
-            let mut row: Vec<Value> = within
-                .iter()
-                .map(|key| key.value(rows[usize::from(*key.value(rows[0][0]) == Value::Null)][0]).clone())
-                .collect();
+            let mut row = self.within_values(*rows);
             row.extend(labels.clone());
             row.extend(outcome.sizes.map(whole));
             row.extend([text(spelling(request.test())), outcome.method.into()]);
