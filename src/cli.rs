@@ -31,13 +31,15 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Start, resume or extend a sweep
-    Run(Run),
+    Run(Box<Run>),
     /// Show what would run and what is kept, without writing anything
     Plan(Plan),
     /// Work for a coordinator on another machine
     Worker(Worker),
     /// Show what is done, running, waiting and failed
     Status(Status),
+    /// Stop a folder's coordinator after a checkpoint, and cancel its Slurm jobs
+    Stop(crate::commands::stop::Arguments),
     /// Show what runs printed, failed attempts included
     Logs(Logs),
     /// List the files that runs left, or copy them out
@@ -167,6 +169,8 @@ pub struct Run {
     /// How to print the closing table
     #[arg(long, value_enum, default_value = "table")]
     pub format: syrinx_analysis::Format,
+    #[command(flatten)]
+    pub slurm: crate::commands::run::slurm::Flags,
 }
 
 #[derive(Args)]

@@ -43,12 +43,13 @@ fn main() -> ExitCode {
     let exit = match cli.command {
         Command::Run(arguments) if arguments.one => commands::one::run(&arguments),
         Command::Run(arguments) => match arguments.on {
-            None => commands::run::run(arguments),
-            Some(cli::On::Slurm) => commands::run::slurm::run(arguments),
+            None => commands::run::run(*arguments),
+            Some(cli::On::Slurm) => commands::run::slurm::run(*arguments),
         },
         Command::Plan(arguments) => commands::plan::run(&arguments),
         Command::Worker(arguments) => commands::worker::run(arguments),
         Command::Status(arguments) => commands::status::run(&arguments),
+        Command::Stop(arguments) => commands::stop::run(&arguments),
         Command::Logs(arguments) => commands::logs::run(&arguments),
         Command::Artifacts(arguments) => commands::artifacts::run(&arguments),
         Command::Forget(arguments) => commands::forget::run(&arguments),

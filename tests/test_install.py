@@ -68,7 +68,7 @@ def test_each_example_in_the_help_is_a_valid_command(syrinx, program):
 @pytest.mark.parametrize(
     "program, typed, offered",
     [
-        ("syrinx", ["s"], {"status", "schema"}),
+        ("syrinx", ["s"], {"status", "stop", "schema"}),
         ("syrinx", ["run", "--see"], {"--seeds", "--seed"}),
         ("syrinx-analysis", ["su"], {"summary", "survival"}),
         ("syrinx-analysis", ["summary", "--metr"], {"--metric"}),

@@ -55,6 +55,9 @@ pub struct State {
     pub fatal: Option<anyhow::Error>,
     /// What a worker that joins from now on is told at once.
     pub farewell: Option<Kind>,
+    /// The Slurm jobs, and why there are not more workers among them.
+    pub jobs: Vec<crate::slurm::Job>,
+    pub hindrances: Vec<String>,
     pub now: Duration,
     stepped: Instant,
     failed_attempts: usize,
@@ -77,6 +80,8 @@ impl Hub {
             expired_leases: 0,
             fatal: None,
             farewell: None,
+            jobs: Vec::new(),
+            hindrances: Vec::new(),
             now: Duration::ZERO,
             stepped: Instant::now(),
             failed_attempts: 0,

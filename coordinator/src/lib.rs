@@ -5,6 +5,7 @@ mod network;
 mod run;
 pub mod scheduler;
 mod service;
+pub mod slurm;
 pub mod status;
 pub mod store;
 

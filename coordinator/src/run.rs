@@ -36,7 +36,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 type Ask = Arc<dyn Fn(&RoaringBitmap) -> Result<RoaringBitmap> + Send + Sync>;
 
 pub struct Coordinator {
-    hub: Arc<Hub>,
+    pub(crate) hub: Arc<Hub>,
     /// The runs that were done at the start.
     kept: u64,
     ask: Option<Ask>,

@@ -36,6 +36,9 @@ pub struct Status {
     /// Workers given up for silence since the coordinator started.
     pub expired_leases: u64,
     pub workers: Vec<WorkerStatus>,
+    /// With `--on slurm`.
+    #[serde(default)]
+    pub jobs: Vec<crate::slurm::Job>,
     pub running_now: Vec<Running>,
     pub failures: Vec<Failed>,
     /// Of the latest failed attempt, even if its run will be tried again.
@@ -134,6 +137,7 @@ impl Status {
             runs_per_second: (done > kept).then(|| (done - kept) as f64 / elapsed),
             expired_leases: state.expired_leases,
             workers,
+            jobs: state.jobs.clone(),
             running_now: running_now.collect(),
             failures: failures.map(|(run, error)| failed(plan, *run, error)).collect(),
             last_error: state.last_error.clone(),
@@ -202,6 +206,7 @@ fn why_waiting(plan: &Plan, state: &State, engine: usize) -> Option<String> {
     Some(match () {
         () if state.scheduler.waiting(engine).is_empty() => return None,
         () if state.farewell.is_some() => "the coordinator is stopping".to_owned(),
+        () if workers.is_empty() && !state.hindrances.is_empty() => state.hindrances.join("; "),
         () if workers.is_empty() => "no worker is connected".to_owned(),
         () if able.is_empty() => format!("no worker has the engine `{}`", plan.engines[engine]),
         () if able.iter().all(|it| it.slots == 0) => {
@@ -210,6 +215,6 @@ fn why_waiting(plan: &Plan, state: &State, engine: usize) -> Option<String> {
         () if able.iter().all(|it| it.slots == 0 || it.is_benched(state.now)) => {
             "every worker is benched for failing".to_owned()
         }
-        () => "every slot is busy".to_owned(),
+        () => [&["every slot is busy".to_owned()], &state.hindrances[..]].concat().join("; "),
     })
 }

@@ -13,4 +13,5 @@ pub mod one;
 pub mod plan;
 pub mod run;
 pub mod status;
+pub mod stop;
 pub mod worker;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use syrinx_analysis::Format;
 use syrinx_coordinator::scheduler::every_run;
+use syrinx_coordinator::slurm::Launcher;
 use syrinx_coordinator::store::{Remedies, Store};
 use syrinx_coordinator::{Coordinator, Ending, Listen, Listener};
 use syrinx_experiments::ENGINES;
@@ -16,7 +17,7 @@ use syrinx_experiments::command::Workspace;
 use syrinx_sweep::format::Table;
 use syrinx_sweep::program::Program;
 use syrinx_sweep::{MetricKind, Plan, Problem, ValueType, counted};
-use syrinx_worker::{Link, Order};
+use syrinx_worker::{Capacity, Link, Order};
 use tokio::sync::{Notify, mpsc};
 
 use crate::load::Loaded;
@@ -26,8 +27,16 @@ use crate::rounds::Rounds;
 use crate::{Exit, cli, exhibits, signals};
 
 pub fn run(arguments: cli::Run) -> Result<Exit> {
+    let prepared = preflight::prepare(&arguments)?;
+    coordinate(arguments, prepared, None)
+}
+
+fn coordinate(
+    arguments: cli::Run,
+    (loaded, fit): (Loaded, Result<Capacity, String>),
+    launcher: Option<Launcher>,
+) -> Result<Exit> {
     let started = Instant::now();
-    let (loaded, fit) = preflight::prepare(&arguments)?;
     let Loaded { plan, experiment, folder, .. } = &loaded;
     let cores = cli::cores(arguments.slots);
     let must_fit = arguments.listen.is_none() || (cores > 0 && arguments.device == cli::Device::Cuda);
@@ -74,6 +83,7 @@ pub fn run(arguments: cli::Run) -> Result<Exit> {
         if let Some(rounds) = rounds {
             coordinator.in_rounds(move |failed| rounds.next(failed));
         }
+        let mut jobs = slurm::Jobs::start(launcher, &coordinator, arguments.slurm.as_job)?;
         let link = Link::Private(Arc::new(coordinator.connector()));
         let device = arguments.device.into();
         let options = syrinx_worker::Options { link, engines: ENGINES, cores, device, patience: Duration::MAX };
@@ -87,13 +97,16 @@ pub fn run(arguments: cli::Run) -> Result<Exit> {
         let (mut progress, mut trouble) = (Progress::start(), None);
         let stop = async {
             tokio::select! {
-                () = interrupt.notified() => {}
+                () = interrupt.notified() => jobs.leave_if_requeued().await,
+                () = super::stop::requested(folder) => {}
+                error = jobs.failure() => trouble = Some(error),
                 error = edited => trouble = Some(error),
                 Some(Ok(Err(error))) = worker.join_next() => trouble = Some(error),
             }
         };
         let ending = coordinator.run(describing, stop, |status| progress.show(status)).await;
         drop(orders);
+        jobs.end().await;
         worker.join_all().await;
         trouble.map_or(ending, Err)
     })?;

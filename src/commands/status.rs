@@ -1,5 +1,7 @@
 //! `syrinx status`.
 
+mod queue;
+
 use std::io::IsTerminal;
 use std::time::Duration;
 
@@ -21,6 +23,7 @@ struct Shown<'a> {
 
 pub fn run(arguments: &cli::Status) -> Result<Exit> {
     let folder = load::results_folder(&arguments.dir)?;
+    let mut queue = queue::Queue::of(&folder)?;
     loop {
         let stored = || {
             let plan = load::stored_plan(&folder)?;
@@ -29,8 +32,9 @@ pub fn run(arguments: &cli::Status) -> Result<Exit> {
             })
         };
         // A coordinator that starts meanwhile moves the files being read.
-        let status =
+        let mut status =
             Status::live(&folder).map_or_else(|| stored().or_else(|error| Status::live(&folder).ok_or(error)), Ok)?;
+        let is_queued = queue.explain(&mut status)?;
         // A live coordinator may be swapping the tables, and its counts are worth having without these.
         let decisions =
             syrinx_analysis::decisions(folder.root()).or_else(|it| if status.live { Ok(None) } else { Err(it) })?;
@@ -44,7 +48,7 @@ pub fn run(arguments: &cli::Status) -> Result<Exit> {
             }
             (Format::Table, _) => print::line(text())?,
         }
-        if !arguments.watch || !status.live {
+        if !arguments.watch || !(status.live || is_queued) {
             return Ok(if arguments.watch && status.done < status.runs { Exit::Failure } else { Exit::Success });
         }
         std::thread::sleep(Duration::from_secs(1));
@@ -82,6 +86,9 @@ fn describe(status: &Status) -> String {
             print::table(["worker", "slots", "running", "finished", "state"], rows),
             more(status.workers.len() as u64)
         );
+    }
+    if !status.jobs.is_empty() {
+        text += &format!("\n\n{}{}", queue::table(&status.jobs), more(status.jobs.len() as u64));
     }
     if !status.running_now.is_empty() {
         let rows = status

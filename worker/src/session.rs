@@ -30,7 +30,9 @@ const BEATS_PER_LEASE: u32 = 10;
 pub async fn work(options: Options, orders: mpsc::UnboundedReceiver<Order>) -> Result<Ending> {
     let (connection, receiver) = watch::channel(None);
     let (freed, freed_slots) = mpsc::unbounded_channel();
-    let name = format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
+    // By this a coordinator knows which of its Slurm jobs have joined.
+    let job = std::env::var("SLURM_JOB_ID").map_or(String::new(), |id| format!(":job{id}"));
+    let name = format!("{}:{}{job}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
     let mut worker = Worker {
         options,
         name,

@@ -30,10 +30,22 @@ pub fn prepare(arguments: &cli::Run) -> anyhow::Result<(Loaded, Result<Capacity,
     }
     let fit = fit(plan, arguments);
     if plan.settings.gpus.is_some_and(|share| share > 0.0) {
-        let on_torch = plan.conditions.iter_mut().filter(|it| Some(it.engine.into()) == torch_lane);
-        on_torch.for_each(|condition| condition.together *= GPU_COHORT_FACTOR);
+        widen_cohorts(plan);
     }
     Ok((loaded, fit))
+}
+
+fn widen_cohorts(plan: &mut Plan) {
+    let on_torch = plan.conditions.iter_mut().filter(|it| plan.engines[usize::from(it.engine)] == torch::NAME);
+    on_torch.for_each(|condition| condition.together *= GPU_COHORT_FACTOR);
+}
+
+/// For when every worker will have a GPU, and the sweep does not say how to share them.
+pub fn give_each_slot_a_gpu(plan: &mut Plan) {
+    if plan.settings.gpus.is_none() && plan.engines == [torch::NAME] {
+        plan.settings.gpus = Some(GPU_SHARE);
+        widen_cohorts(plan);
+    }
 }
 
 fn pack_folders(plan: &mut Plan, experiment: &dyn Experiment) -> anyhow::Result<()> {

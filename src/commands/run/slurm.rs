@@ -1,10 +1,133 @@
-//! `syrinx run --on slurm`.
+//! `syrinx run --on slurm`: the coordinator here or as a job, and the workers as jobs.
 
-use anyhow::Result;
-use syrinx_sweep::Problem;
+mod flags;
+mod jobs;
+mod pools;
 
-use crate::{Exit, cli};
+use std::ffi::OsString;
+use std::time::Duration;
 
-pub fn run(_: cli::Run) -> Result<Exit> {
-    Err(Problem::new("`--on slurm` is not built yet", "docs/workers.md shows how to submit workers by hand").into())
+use anyhow::{Context, Result, bail};
+pub use flags::Flags;
+pub use jobs::Jobs;
+use syrinx_coordinator::slurm::{self, COORDINATOR, Job, Launcher, Owner, Request, Submission};
+use syrinx_coordinator::store::{Remedies, Store};
+use syrinx_sweep::{Problem, counted};
+
+use super::preflight;
+use crate::load::Loaded;
+use crate::print::{self, note, shell};
+use crate::{Exit, cli, signals};
+
+pub fn run(mut arguments: cli::Run) -> Result<Exit> {
+    let (site, flags) = (arguments.slurm.site()?, arguments.slurm.request());
+    // A login node is no place to train, and only the nodes know which port is free.
+    let slots = *arguments.slots.get_or_insert(0);
+    arguments.listen.get_or_insert_with(|| "0.0.0.0:0".to_owned());
+    let (mut loaded, fit) = preflight::prepare(&arguments)?;
+    let owner = Owner::of(&loaded.folder)?;
+    let pools = pools::plan(&mut loaded, &owner, &site, &flags, &arguments)?;
+    let own = arguments.detach.then(|| own_submission(&owner, site.coordinator(&flags), slots)).transpose()?;
+
+    if arguments.dry_run {
+        if let Some(own) = &own {
+            print::line(format_args!("# The coordinator, which submits the rest\n{own}\n"))?;
+        }
+        for pool in &pools {
+            let (jobs, slots) = (counted(pool.most, "job"), counted(pool.slots, "slot"));
+            let heading = format!("# Pool `{}`: as the work needs, up to {jobs} with {slots} each", pool.label);
+            print::line(format_args!("{heading}\n{}\n", pool.submission))?;
+        }
+        return Ok(Exit::Success);
+    }
+    // A requeued coordinator has nobody to tell, and outlasts trouble instead.
+    if !arguments.slurm.as_job {
+        signals::runtime()?.block_on(check(&owner, own.iter().chain(pools.iter().map(|it| &it.submission))))?;
+    }
+    match own {
+        Some(own) => detach(&arguments, &loaded, &owner, &own),
+        None => {
+            let launcher = Launcher { owner, pools, poll: site.poll(), patience: site.patience() };
+            super::coordinate(arguments, (loaded, fit), Some(launcher))
+        }
+    }
+}
+
+/// The command as it was typed. What it says about old results is settled once, not at every restart.
+fn own_submission(owner: &Owner, request: Request, slots: u32) -> Result<Submission> {
+    let typed = std::env::args_os().skip(1).filter(|it| it != "--archive" && it != "--keep-old-results");
+    let typed = typed.filter(|it| it != "--dry-run").map(|it| if it == "--detach" { "--as-job".into() } else { it });
+    let command: Vec<OsString> = [std::env::current_exe()?.into()].into_iter().chain(typed).collect();
+    Submission::new(
+        owner,
+        COORDINATOR,
+        &Request { cores: request.cores.or((slots + 1).try_into().ok()), ..request },
+        &command,
+    )
+}
+
+async fn check(owner: &Owner, submissions: impl Iterator<Item = &Submission>) -> Result<()> {
+    for submission in submissions {
+        match slurm::try_out(submission).await {
+            Err(refusal) if refusal.0.starts_with("cannot run") => {
+                return Err(Problem::new(refusal.0, "`--on slurm` is for a machine with Slurm's commands").into());
+            }
+            // Nodes that are down give this answer too, and then a real job would wait for them.
+            Err(refusal) if refusal.may_pass() || refusal.0.contains("configuration is not available") => {
+                tracing::warn!("Slurm could not run such a job now: {refusal}")
+            }
+            Err(refusal) => {
+                let help = "change the flags or the site file; `--dry-run` shows what is asked for";
+                return Err(Problem::new(format!("Slurm refuses the job: {refusal}"), help).into());
+            }
+            Ok(()) => {}
+        }
+    }
+    if let Some(job) = queued_coordinator(owner).await {
+        let message = format!("this folder's coordinator is already Slurm job {}, {}", job.id, job.condition());
+        return Err(Problem::new(message, "`syrinx status` shows its progress, and `syrinx stop` ends it").into());
+    }
+    Ok(())
+}
+
+async fn queued_coordinator(owner: &Owner) -> Option<Job> {
+    let jobs = if owner.has_used_slurm() { slurm::jobs(owner).await.ok()? } else { return None };
+    jobs.into_iter().find(|job| job.pool == COORDINATOR && !job.phase().is_leaving())
+}
+
+fn detach(arguments: &cli::Run, loaded: &Loaded, owner: &Owner, own: &Submission) -> Result<Exit> {
+    // Whatever is wrong with the folder is said now, and not in a log after hours in the queue.
+    let remedies = Remedies { archive: arguments.archive, keep_code: arguments.sweep.keep_old_results };
+    let (store, done) = Store::open(loaded.folder.clone(), loaded.plan.clone(), remedies)?;
+    fs_err::create_dir_all(&owner.logs)?;
+    drop(store);
+    if done.len() == u64::from(loaded.plan.runs()) {
+        note(format_args!("Nothing to run: {0} of {0} have results.", done.len()));
+        return Ok(Exit::Success);
+    }
+    let id = signals::runtime()?.block_on(submit_once(owner, own)).context("the coordinator was not submitted")?;
+    let (out, log) = (shell(loaded.folder.root()), shell(&owner.coordinator_log()));
+    print::line(id)?;
+    note(format_args!(
+        "The coordinator is Slurm job {id}, and you may log out.\n\
+         Watch    syrinx status {out} --watch\nStop     syrinx stop {out}\nLog      {log}"
+    ));
+    Ok(Exit::Success)
+}
+
+async fn submit_once(owner: &Owner, own: &Submission) -> Result<u64> {
+    let mut pauses = [1, 4, 15].into_iter().map(Duration::from_secs);
+    loop {
+        let refusal = match slurm::submit(own).await {
+            Ok(id) => return Ok(id),
+            Err(refusal) => refusal,
+        };
+        let Some(pause) = pauses.next().filter(|_| refusal.may_pass()) else { bail!(refusal) };
+        tracing::warn!("{refusal}");
+        tokio::time::sleep(pause).await;
+        // An sbatch that timed out has often submitted.
+        if let Some(job) = queued_coordinator(owner).await {
+            return Ok(job.id);
+        }
+    }
 }

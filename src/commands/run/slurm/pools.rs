@@ -1,0 +1,98 @@
+//! From what the site offers and what a run needs, to the workers' jobs.
+
+use std::ffi::OsString;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use anyhow::Result;
+use syrinx_coordinator::slurm::{Gpus, Owner, Pool, Request, Site, Submission};
+use syrinx_experiments::torch;
+use syrinx_sweep::{Problem, Settings};
+use syrinx_worker::Capacity;
+
+use crate::cli::{self, Device};
+use crate::commands::run::preflight;
+use crate::load::Loaded;
+
+/// Small jobs start soonest, since they fit between others.
+const USUAL_CORES: u32 = 4;
+const USUAL_WORKERS: u32 = 16;
+const MOST_CORES: u32 = 4096;
+
+/// A pool in which no run fits is left out, so that one site file serves every sweep.
+pub fn plan(loaded: &mut Loaded, owner: &Owner, site: &Site, flags: &Request, run: &cli::Run) -> Result<Vec<Pool>> {
+    let plan = Arc::get_mut(&mut loaded.plan).expect("nothing else has the plan yet");
+    let needs_torch = plan.engines.contains(&torch::NAME);
+    if let (true, Err(reason)) = (needs_torch, torch::executable()) {
+        return Err(Problem::new("the workers will need the engine `torch`", reason).into());
+    }
+    let mut requests = site.pools(flags);
+    let needed = plan.settings.gpus.map_or((run.device == Device::Cuda).into(), |each| each.ceil() as u32);
+    if requests.iter().all(|(_, it)| it.gpus.is_none()) {
+        requests.iter_mut().for_each(|(_, it)| it.gpus = Some(Gpus { model: None, count: needed }));
+    }
+    if run.slots == Some(0) && requests.iter().all(|(_, it)| gpus(it) > 0) {
+        preflight::give_each_slot_a_gpu(plan);
+    }
+
+    let join_file = run.join_file.clone().unwrap_or_else(|| loaded.folder.state().join("join.json"));
+    let (program, join_file) = (std::env::current_exe()?, std::path::absolute(join_file)?);
+    let uses_gpus =
+        (needs_torch || plan.program.is_some()) && plan.settings.gpus != Some(0.0) && run.device != Device::Cpu;
+    let has_cpu_pool = requests.iter().any(|(_, it)| gpus(it) == 0);
+    let (mut pools, mut misfits) = (Vec::new(), Vec::new());
+    for (label, request) in requests {
+        let has_gpus = gpus(&request) > 0;
+        match (has_gpus && !uses_gpus, has_cpu_pool) {
+            (true, true) => {
+                misfits.push(format!("pool `{label}` is left out: this sweep uses no GPU"));
+                continue;
+            }
+            (true, false) => tracing::warn!("pool `{label}` asks for GPUs, which this sweep does not use"),
+            (false, _) => {}
+        }
+        let device = if has_gpus && uses_gpus && run.device == Device::Auto { Device::Cuda } else { run.device };
+        let (cores, slots) = match size(&request, device, &plan.settings) {
+            Ok(size) => size,
+            Err(reason) => {
+                misfits.push(format!("no run fits in a job of pool `{label}`: {reason}"));
+                continue;
+            }
+        };
+        let device = clap::ValueEnum::to_possible_value(&device).expect("none is hidden").get_name().to_owned();
+        let options = format!("--slots {cores} --device {device} --patience {}s", site.patience().as_secs());
+        let mut command = vec![program.clone().into(), "worker".into(), "--join".into(), join_file.clone().into()];
+        command.extend(options.split(' ').map(OsString::from));
+        let most = request.workers.map_or(USUAL_WORKERS, u32::from);
+        let request = Request { cores: NonZeroU32::new(cores), ..request };
+        pools.push(Pool { submission: Submission::new(owner, &label, &request, &command)?, label, slots, most });
+    }
+    if pools.is_empty() {
+        return Err(Problem::new(misfits.join("\n"), "change `--cores` or `--gpus`, or the sweep's [resources]").into());
+    }
+    misfits.iter().for_each(|misfit| tracing::info!("{misfit}"));
+    Ok(pools)
+}
+
+fn gpus(request: &Request) -> u32 {
+    request.gpus.as_ref().map_or(0, |it| it.count)
+}
+
+/// A job's cores, and the runs that it holds at a time.
+fn size(request: &Request, device: Device, settings: &Settings) -> Result<(u32, usize), String> {
+    let granted = || (0..gpus(request)).map(|it| it.to_string()).collect();
+    let slots = |cores| match Capacity::new(cores, device.into(), settings, granted) {
+        Ok(capacity) if cores <= MOST_CORES => Ok(capacity.slots.len()),
+        Ok(_) => Err(format!("a worker can use at most {MOST_CORES} cores")),
+        Err(_) if gpus(request) == 0 && device == Device::Cuda => Err("it has no GPU".to_owned()),
+        // The worker's own remedies name flags that are not the ones here.
+        Err(reason) => Err(reason.split(": lower").next().unwrap_or_default().to_owned()),
+    };
+    let usual_slots = match (gpus(request), settings.gpus) {
+        (gpus, _) if gpus == 0 || device != Device::Cuda => (USUAL_CORES / settings.cores).max(1),
+        (gpus, None) => gpus,
+        (_, Some(_)) => slots(MOST_CORES)? as u32,
+    };
+    let cores = request.cores.map_or(usual_slots.saturating_mul(settings.cores), u32::from);
+    Ok((cores, slots(cores.min(MOST_CORES + 1))?))
+}
