@@ -139,6 +139,12 @@ pub struct Run {
     /// Do not write report.html
     #[arg(long)]
     pub no_report: bool,
+    /// Serve a live page of the sweep, on this machine's loopback address
+    #[arg(long, conflicts_with = "one")]
+    pub dashboard: bool,
+    /// The live page's port [default: any that is free]
+    #[arg(long, value_name = "N", requires = "dashboard")]
+    pub port: Option<u16>,
     /// Try the first point in the foreground and show its output; nothing is stored
     #[arg(long, conflicts_with_all = ["listen", "archive"])]
     pub one: bool,
@@ -204,6 +210,12 @@ pub struct Status {
     /// Refresh until the coordinator ends; exit 0 only if every run then has its result
     #[arg(long)]
     pub watch: bool,
+    /// Serve a live page of the sweep, on this machine's loopback address, until Ctrl-C
+    #[arg(long, conflicts_with_all = ["watch", "format"])]
+    pub serve: bool,
+    /// The live page's port [default: any that is free]
+    #[arg(long, value_name = "N", requires = "serve")]
+    pub port: Option<u16>,
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
 }

@@ -1,5 +1,11 @@
 """What a user's own program reports, as the analysis sees it."""
 
+import os
+import pty
+import subprocess
+import termios
+
+from harness import BINARIES
 from test_command import python, shell
 
 
@@ -44,3 +50,17 @@ def test_likely_mistakes_are_pointed_out(syrinx):
     python(syrinx, "print('seed', seed)", "seeds = 2")
     log = syrinx.run("--one", "--seed", 7).log()
     assert "seed 7" in log and "no metrics" in log and "lacks" not in log
+
+
+def test_notes_fit_the_terminal_and_stay_whole_in_a_pipe(syrinx):
+    scores = syrinx.write("arm,score\na,1\na,2\nb,3\nb,4\n", "scores.csv")
+    command = [BINARIES / "syrinx-analysis", "compare", scores, "--metric", "score", "--by", "arm"]
+    caption = subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True).split("\n\n")[0]
+    assert len(caption) > 100 and "\n" not in caption
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 50))
+    subprocess.run(command, stdout=theirs, check=True)
+    os.close(theirs)
+    with open(ours) as terminal:
+        lines = list(iter(terminal.readline, "\n"))
+    assert " ".join(line.strip() for line in lines) == caption and 40 < max(map(len, lines)) <= 51

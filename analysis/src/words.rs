@@ -31,3 +31,9 @@ pub fn percent(share: f64) -> String {
 pub fn spelling(choice: impl ValueEnum) -> String {
     choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
+
+/// "3 to 10", or "10" if they are all the same.
+pub fn range(counts: impl Iterator<Item = usize> + Clone) -> Option<String> {
+    let [least, most] = [counts.clone().min()?, counts.max()?].map(|count| thousands(count as u64));
+    Some(if least == most { most } else { format!("{least} to {most}") })
+}

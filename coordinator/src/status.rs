@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
-use roaring::RoaringBitmap;
+use roaring::{MultiOps, RoaringBitmap};
 use serde::{Deserialize, Serialize};
 use syrinx_sweep::format::{RUN_ID, SEED, Table};
 use syrinx_sweep::{Plan, RunNumber, rows};
 
 use crate::hub::State;
+use crate::map::{Map, Places};
 use crate::store::{Folder, Inventory, Lock, Survey};
 
 /// How many running or failed runs are listed. All are counted.
@@ -45,6 +46,9 @@ pub struct Status {
     pub last_error: Option<String>,
     /// Files that the next `syrinx run` will set aside.
     pub damaged: Vec<String>,
+    /// Only the status file has it, since it would drown what people and scripts read.
+    #[serde(default, skip_serializing)]
+    pub map: Map,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -142,6 +146,15 @@ impl Status {
             failures: failures.map(|(run, error)| failed(plan, *run, error)).collect(),
             last_error: state.last_error.clone(),
             damaged: Vec::new(),
+            map: Map::of(
+                plan,
+                Places {
+                    done: scheduler.done(),
+                    running: &leases.iter().map(|lease| &lease.runs).union(),
+                    failed: scheduler.set_aside(),
+                    spared: scheduler.withheld(),
+                },
+            ),
         }
     }
 
@@ -173,8 +186,8 @@ impl Status {
                 }
             }
         }
-        let (runs, done) =
-            ((wanted(&inventory, &failed_runs)? | &stored.planned | &failed_runs).len(), stored.planned.len());
+        let counted = wanted(&inventory, &failed_runs)? | &stored.planned | &failed_runs;
+        let (runs, done) = (counted.len(), stored.planned.len());
         let waiting = runs - done - failed_runs.len();
         Ok(Self {
             experiment: plan.declaration.name.clone(),
@@ -188,6 +201,15 @@ impl Status {
             ),
             failures: errors.iter().map(|(run, error)| failed(plan, *run, error)).collect(),
             damaged: inventory.damage.iter().map(|it| format!("{}: {}", it.path.display(), it.reason)).collect(),
+            map: Map::of(
+                plan,
+                Places {
+                    done: &stored.planned,
+                    running: &RoaringBitmap::new(),
+                    failed: &failed_runs,
+                    spared: &(crate::scheduler::every_run(plan) - counted),
+                },
+            ),
             ..Self::default()
         })
     }
@@ -195,7 +217,9 @@ impl Status {
     /// It is only a view, so it is not made durable.
     pub(crate) fn write(&self, folder: &Folder) -> Result<()> {
         let draft = folder.scratch().join("status.json");
-        fs_err::write(&draft, serde_json::to_vec(self)?)?;
+        let mut json = serde_json::to_value(self)?;
+        json["map"] = serde_json::to_value(&self.map)?;
+        fs_err::write(&draft, serde_json::to_vec(&json)?)?;
         Ok(fs_err::rename(draft, folder.status())?)
     }
 }

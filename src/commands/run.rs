@@ -20,6 +20,7 @@ use syrinx_sweep::{MetricKind, Plan, Problem, ValueType, counted};
 use syrinx_worker::{Capacity, Link, Order};
 use tokio::sync::{Notify, mpsc};
 
+use crate::dashboard::{self, Dashboard};
 use crate::load::Loaded;
 use crate::print::{self, note, shell};
 use crate::progress::Progress;
@@ -49,6 +50,7 @@ fn coordinate(
         tracing::warn!("this machine only coordinates: {reason}");
     }
 
+    let page_socket = arguments.dashboard.then(|| dashboard::bind(arguments.port)).transpose()?;
     let runtime = signals::runtime()?;
     let (interrupt, (orders, worker_orders)) = (Arc::new(Notify::new()), mpsc::unbounded_channel());
     // The coordinator stops its own worker as it does any other, so only checkpoints are passed on.
@@ -78,6 +80,7 @@ fn coordinate(
         counted(plan.conditions.len(), "condition")
     );
 
+    let page = page_socket.map(|socket| Dashboard::start(socket, folder.clone(), Some(plan.clone()))).transpose()?;
     let ending = runtime.block_on(async {
         let mut coordinator = Coordinator::start(plan.clone(), store, done, wanted, arguments.lease, listener)?;
         if let Some(rounds) = rounds {
@@ -104,7 +107,11 @@ fn coordinate(
                 Some(Ok(Err(error))) = worker.join_next() => trouble = Some(error),
             }
         };
-        let ending = coordinator.run(describing, stop, |status| progress.show(status)).await;
+        let observe = |status: &_| {
+            progress.show(status);
+            page.iter().for_each(|page| page.show(status));
+        };
+        let ending = coordinator.run(describing, stop, observe).await;
         drop(orders);
         jobs.end().await;
         worker.join_all().await;
@@ -117,6 +124,7 @@ fn coordinate(
     });
 
     let exit = tell_outcome(&loaded, &ending, kept, started.elapsed());
+    drop(page);
     if !ending.interrupted && ending.status.done > 0 {
         show_results(loaded, arguments.format, !arguments.no_report);
     }

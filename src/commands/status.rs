@@ -3,12 +3,15 @@
 mod queue;
 
 use std::io::IsTerminal;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use syrinx_analysis::sequential::Decisions;
 use syrinx_coordinator::scheduler::every_run;
 use syrinx_coordinator::status::{LISTED, Status};
+use syrinx_coordinator::store::Folder;
+use syrinx_sweep::Plan;
 
 use crate::cli::{self, Format};
 use crate::rounds::Rounds;
@@ -23,14 +26,12 @@ struct Shown<'a> {
 
 pub fn run(arguments: &cli::Status) -> Result<Exit> {
     let folder = load::results_folder(&arguments.dir)?;
+    if arguments.serve {
+        return crate::dashboard::serve(folder, arguments.port);
+    }
     let mut queue = queue::Queue::of(&folder)?;
     loop {
-        let stored = || {
-            let plan = load::stored_plan(&folder)?;
-            Status::stored(&folder, &plan, |inventory, failed| {
-                Ok(Rounds::stored(&folder, &plan, inventory)?.map_or_else(|| every_run(&plan), |it| it.wanted(failed)))
-            })
-        };
+        let stored = || stored(&folder, &load::stored_plan(&folder)?);
         // A coordinator that starts meanwhile moves the files being read.
         let mut status =
             Status::live(&folder).map_or_else(|| stored().or_else(|error| Status::live(&folder).ok_or(error)), Ok)?;
@@ -53,6 +54,13 @@ pub fn run(arguments: &cli::Status) -> Result<Exit> {
         }
         std::thread::sleep(Duration::from_secs(1));
     }
+}
+
+/// From the results alone.
+pub fn stored(folder: &Folder, plan: &Arc<Plan>) -> Result<Status> {
+    Status::stored(folder, plan, |inventory, failed| {
+        Ok(Rounds::stored(folder, plan, inventory)?.map_or_else(|| every_run(plan), |it| it.wanted(failed)))
+    })
 }
 
 fn describe(status: &Status) -> String {

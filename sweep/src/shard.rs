@@ -114,10 +114,16 @@ impl Shard {
     }
 
     pub fn table(&self, table: Table) -> io::Result<Option<ParquetRecordBatchReaderBuilder<Bytes>>> {
+        let Some(bytes) = self.bytes(table)? else { return Ok(None) };
+        Ok(Some(ParquetRecordBatchReaderBuilder::try_new(bytes)?.with_batch_size(batch_rows(table))))
+    }
+
+    /// A table's Parquet file.
+    pub fn bytes(&self, table: Table) -> io::Result<Option<Bytes>> {
         let Some(extent) = self.tables[table] else { return Ok(None) };
         let mut bytes = Vec::with_capacity(extent.1 as usize);
         self.slice(extent)?.read_to_end(&mut bytes)?;
-        Ok(Some(ParquetRecordBatchReaderBuilder::try_new(Bytes::from(bytes))?.with_batch_size(batch_rows(table))))
+        Ok(Some(bytes.into()))
     }
 
     pub fn large_artifacts(&self) -> usize {

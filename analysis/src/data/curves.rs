@@ -50,6 +50,12 @@ impl Curves {
         }))
     }
 
+    /// The same curves, from one file only. `None` if it lacks `metric`.
+    pub(super) fn only(&self, file: ParquetFile, metric: &str) -> Option<Self> {
+        let (step, metrics, labels) = (self.step.clone(), self.metrics.clone(), self.labels.clone());
+        file.position(metric).is_ok().then(|| Self { files: vec![file], step, metrics, labels })
+    }
+
     pub fn points(&self) -> usize {
         self.files.iter().map(ParquetFile::len).sum()
     }
@@ -72,9 +78,17 @@ impl Curves {
     ) -> Result<Vec<(Row, T)>> {
         let ids = data.frame.array(RUN_ID)?;
         let id_of = |run: Row| Some((ids.as_string_opt::<i32>()?.value(run as usize), run));
-        let wanted: AHashMap<&str, Row> = runs.iter().filter_map(|&run| id_of(run)).collect();
+        self.read_ids(&runs.iter().filter_map(|&run| id_of(run)).collect(), metric, add)
+    }
+
+    pub(super) fn read_ids<T: Default + Send>(
+        &self,
+        wanted: &AHashMap<&str, Row>,
+        metric: &str,
+        add: impl Fn(&mut T, i64, f64) + Sync,
+    ) -> Result<Vec<(Row, T)>> {
         let row_groups = |file| (0..ParquetFile::row_groups(file)).map(move |group| (file, group));
-        let read = |(file, group)| self.fold(file, group, stretches(file, group, &wanted)?, metric, &add);
+        let read = |(file, group)| self.fold(file, group, stretches(file, group, wanted)?, metric, &add);
         let all: Vec<(&ParquetFile, usize)> = self.files.iter().flat_map(row_groups).collect();
         Ok(all.into_par_iter().map(read).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }

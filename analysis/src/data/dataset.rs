@@ -101,7 +101,10 @@ impl Dataset {
     }
 
     pub fn results(folder: &Path) -> Result<Self> {
-        let mut files = open_table(Table::Runs, folder)?;
+        Self::of_runs(folder, open_table(Table::Runs, folder)?)
+    }
+
+    pub(super) fn of_runs(folder: &Path, mut files: Vec<ParquetFile>) -> Result<Self> {
         let Some(first) = files.first() else {
             let message = format!("{} is not a results folder: it has no runs/*.parquet", folder.display());
             return Err(Error::input(message, "give the folder that `syrinx run` wrote, such as results/song"));

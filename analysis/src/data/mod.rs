@@ -1,5 +1,6 @@
 //! Reading results: files become a [`Dataset`], whose columns are loaded as they are asked for.
 
+pub(crate) mod arriving;
 mod csv;
 pub mod curves;
 mod dataset;

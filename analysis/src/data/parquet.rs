@@ -1,14 +1,18 @@
 //! Parquet files read as one table, a column at a time.
 
 use std::fs::File;
+use std::io::Read;
 use std::path::PathBuf;
 
 use arrow::array::{Array, ArrayRef, new_empty_array, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options, concat};
 use arrow::datatypes::{DataType, Field};
 use arrow::error::ArrowError;
+use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::errors::ParquetError;
+use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::statistics::Statistics;
 use rayon::prelude::*;
 use syrinx_sweep::format::{FORMAT_KEY, FORMAT_VERSION};
@@ -22,13 +26,47 @@ pub const WORTH_THREADS: usize = 20_000;
 pub struct ParquetFile {
     pub path: PathBuf,
     pub footer: ArrowReaderMetadata,
+    /// If it is in memory, and `path` only says where it came from.
+    content: Option<Bytes>,
+}
+
+pub enum Content {
+    File(File),
+    Memory(Bytes),
+}
+
+impl Length for Content {
+    fn len(&self) -> u64 {
+        match self {
+            Content::File(file) => Length::len(file),
+            Content::Memory(bytes) => Length::len(bytes),
+        }
+    }
+}
+
+impl ChunkReader for Content {
+    type T = Box<dyn Read>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(match self {
+            Content::File(file) => Box::new(file.get_read(start)?),
+            Content::Memory(bytes) => Box::new(bytes.get_read(start)?),
+        })
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        match self {
+            Content::File(file) => file.get_bytes(start, length),
+            Content::Memory(bytes) => bytes.get_bytes(start, length),
+        }
+    }
 }
 
 impl ParquetFile {
     pub fn open(path: PathBuf) -> Result<Self> {
         let file = File::open(&path).map_err(|cause| Error::unreadable(&path, cause))?;
         let footer = ArrowReaderMetadata::load(&file, Default::default()).map_err(|it| Error::unreadable(&path, it))?;
-        let opened = Self { path, footer };
+        let opened = Self { path, footer, content: None };
         match opened.metadata(FORMAT_KEY).and_then(|version| version.parse::<u32>().ok()) {
             Some(version) if version > FORMAT_VERSION => Err(Error::input(
                 format!(
@@ -39,6 +77,12 @@ impl ParquetFile {
             )),
             _ => Ok(opened),
         }
+    }
+
+    pub fn in_memory(path: PathBuf, bytes: Bytes) -> Result<Self> {
+        let footer =
+            ArrowReaderMetadata::load(&bytes, Default::default()).map_err(|it| Error::unreadable(&path, it))?;
+        Ok(Self { path, footer, content: Some(bytes) })
     }
 
     pub fn len(&self) -> usize {
@@ -66,8 +110,11 @@ impl ParquetFile {
         &self,
         footer: &ArrowReaderMetadata,
         columns: &[usize],
-    ) -> Result<ParquetRecordBatchReaderBuilder<File>> {
-        let file = File::open(&self.path).map_err(|cause| self.unreadable(cause))?;
+    ) -> Result<ParquetRecordBatchReaderBuilder<Content>> {
+        let file = match &self.content {
+            Some(bytes) => Content::Memory(bytes.clone()),
+            None => Content::File(File::open(&self.path).map_err(|cause| self.unreadable(cause))?),
+        };
         let projection = ProjectionMask::roots(footer.parquet_schema(), columns.iter().copied());
         Ok(ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer.clone()).with_projection(projection))
     }

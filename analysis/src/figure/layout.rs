@@ -11,7 +11,7 @@ const LINE_HEIGHT: f64 = 18.0;
 const MARGIN: f64 = 8.0;
 const TICK: f64 = 4.0;
 const NARROWEST_PANEL: f64 = 235.0;
-const LONGEST_TICK_LABEL: f64 = 110.0;
+const LONGEST_TICK_LABEL: f64 = 130.0;
 const SLANT: f64 = 40.0;
 const BAR_OPACITY: f64 = 0.6;
 
@@ -39,6 +39,8 @@ pub fn arrange(figure: &Figure, full_width: f64) -> Scene {
 
     for (panels, y_scales) in figure.panels.chunks(columns).zip(y_scales.chunks(columns)) {
         let top = scene.height + if panels.iter().any(|it| !it.title.is_empty()) { LINE_HEIGHT + 4.0 } else { 4.0 };
+        let sizes_height = if panels.iter().any(|it| !it.sizes.is_empty()) { LINE_HEIGHT } else { 0.0 };
+        let top = top + sizes_height;
         let label = fitted(&figure.y_label, LABEL_TEXT, plot_height + LINE_HEIGHT);
         scene.text((MARGIN + 9.0, top + plot_height / 2.0), label, LABEL_TEXT, Anchor::Middle, 90.0);
         for (column, (panel, y)) in panels.iter().zip(y_scales).enumerate() {
@@ -48,7 +50,8 @@ pub fn arrange(figure: &Figure, full_width: f64) -> Scene {
             let plot = Plot { left, right, top, bottom: top + plot_height.round(), x, y: y.clone() };
             plot.grid(&mut scene, panel, y_ticks(y));
             panel.marks.iter().for_each(|mark| plot.mark(&mut scene, mark, figure));
-            let bottom = plot.frame(&mut scene, panel);
+            plot.sizes(&mut scene, &panel.sizes);
+            let bottom = plot.frame(&mut scene, panel, sizes_height);
             scene.height = scene.height.max(bottom + MARGIN);
         }
     }
@@ -152,11 +155,31 @@ impl Plot<'_> {
         }
     }
 
+    /// Each line's number of runs beside its colour, or their range if they are alike or too many to fit.
+    fn sizes(&self, scene: &mut Scene, sizes: &[(Colour, usize)]) {
+        const LEAD: &str = "seeds:";
+        const SAMPLE: f64 = 8.0;
+        let Some(range) = crate::words::range(sizes.iter().map(|it| it.1)) else { return };
+        let labels: Vec<String> = sizes.iter().map(|it| crate::words::thousands(it.1 as u64)).collect();
+        let step = |label: &String| 8.0 + SAMPLE + 3.0 + width(label, TICK_TEXT);
+        let (mut x, y) = (self.left + width(LEAD, TICK_TEXT), self.top - 7.0);
+        if labels.iter().all(|label| *label == range) || x + labels.iter().map(step).sum::<f64>() > self.right + 16.0 {
+            let each = if sizes.len() > 1 { " each" } else { "" };
+            return scene.text((self.left, y), format!("{LEAD} {range}{each}"), TICK_TEXT, Anchor::Start, 0.0);
+        }
+        scene.text((self.left, y), LEAD.to_owned(), TICK_TEXT, Anchor::Start, 0.0);
+        for (label, &(colour, _)) in labels.iter().zip(sizes) {
+            scene.stroke(vec![(x + 8.0, y - 4.0), (x + 8.0 + SAMPLE, y - 4.0)], colour, SAMPLE);
+            scene.text((x + 8.0 + SAMPLE + 3.0, y), label.clone(), TICK_TEXT, Anchor::Start, 0.0);
+            x += step(label);
+        }
+    }
+
     /// The title, the axes and the horizontal one's labels. Returns how far down they reach.
-    fn frame(&self, scene: &mut Scene, panel: &Panel) -> f64 {
+    fn frame(&self, scene: &mut Scene, panel: &Panel, headroom: f64) -> f64 {
         let (room, middle) = (self.right - self.left, (self.left + self.right) / 2.0);
         scene.text(
-            (middle, self.top - 8.0),
+            (middle, self.top - headroom - 8.0),
             fitted(&panel.title, LABEL_TEXT, room + 28.0),
             LABEL_TEXT,
             Anchor::Middle,

@@ -32,6 +32,8 @@ pub struct Panel {
     pub y: Axis,
     /// Drawn in order.
     pub marks: Vec<Mark>,
+    /// How many runs each line rests on, to be shown above the plot.
+    pub sizes: Vec<(Colour, usize)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

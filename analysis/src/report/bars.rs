@@ -1,12 +1,14 @@
 //! Bars with intervals, and the runs behind them.
 
 use serde::Deserialize;
+use syrinx_sweep::Value;
 
 use super::Part;
 use super::series::{self, Series, spoken};
+use super::share::Share;
 use crate::commands::summary::describe_interval;
 use crate::commands::{Measure, Precision, Scope, Summary, one_or_many};
-use crate::data::Dataset;
+use crate::data::{Dataset, Factor, Row};
 use crate::error::{Error, Result};
 use crate::figure::{Axis, Colour, Figure, Key, Mark, Marker, Panel};
 use crate::stats::describe::Statistic;
@@ -56,15 +58,20 @@ impl Bars {
         let measures = self.metric.iter().map(|name| Measure::of(data, name)).collect::<Result<Vec<_>>>()?;
         let grouped = scope.group(data, &[self.within.as_slice(), &self.by].concat(), &[], "within")?;
         let by = &grouped.keys[self.within.len()..];
-        let (along, coloured) = by.split_at(by.len() - usize::from(measures.len() == 1 && by.len() > 1));
+        // A parameter that only some groups have would leave the others without a colour.
+        let has_hues = measures.len() == 1 && matches!(by, [_, .., last] if !last.has_null());
+        let (along, coloured) = by.split_at(by.len() - usize::from(has_hues));
         let hues = Series::of(&grouped, coloured, series::MOST_SERIES)?;
         let slots = hues.examples.len() * measures.len();
         let places = Series::of(&grouped, along, MOST_BARS_ACROSS / slots)?;
-        let labels = places
-            .examples
-            .iter()
-            .map(|&row| along.iter().map(|key| label(key.value(row))).collect::<Vec<_>>().join(", "));
-        let axis = Axis::Categories(labels.collect());
+        let (shared, own): (Vec<&Factor>, Vec<&Factor>) =
+            along.iter().partition(|key| !key.has_null() || along.len() == 1);
+        let tick = |&row: &Row| {
+            let own = own.iter().filter(|key| *key.value(row) != Value::Null);
+            let own = own.map(|key| format!("{} {}", key.name, label(key.value(row))));
+            shared.iter().map(|key| label(key.value(row))).chain(own).collect::<Vec<_>>().join(", ")
+        };
+        let axis = Axis::Categories(places.examples.iter().map(tick).collect());
 
         let mut notes = grouped.notes.clone();
         let mut estimators = Vec::new();
@@ -74,6 +81,8 @@ impl Bars {
             estimators.push(self.summary().estimator(measure, &grouped.rows, precision)?);
         }
         notes.dedup();
+        let share = |it: &Measure| Share::of(it.heading, grouped.rows.iter().filter_map(|&row| it.finite(row)));
+        let mut shares: Vec<Share> = measures.iter().map(share).collect();
 
         let y_label = self
             .y_label
@@ -110,11 +119,8 @@ impl Bars {
                         });
                         any_dots = true;
                     }
-                    marks.extend(estimator.bounds(&[&values])[0].map(|it| Mark::Whisker {
-                        x,
-                        low: it.low,
-                        high: it.high,
-                    }));
+                    let ends = estimator.bounds(&[&values])[0].map(|bounds| shares[index].cut(bounds));
+                    marks.extend(ends.map(|(low, high)| Mark::Whisker { x, low, high }));
                     marks.extend(self.points.then_some(Mark::Point { at: (x, y), colour, marker }));
                 }
                 rules.extend(series::references(data, self.reference.as_ref(), rows)?.into_iter().map(|y| (place, y)));
@@ -128,7 +134,7 @@ impl Bars {
             let x_label = self
                 .x_label
                 .clone()
-                .unwrap_or_else(|| along.iter().map(|key| spoken(&key.name)).collect::<Vec<_>>().join(", "));
+                .unwrap_or_else(|| shared.iter().map(|key| spoken(&key.name)).collect::<Vec<_>>().join(", "));
             figure.panels.push(Panel { title, x_label, x: axis.clone(), marks, ..Panel::default() });
         }
         for (index, name) in self.metric.iter().enumerate().filter(|_| measures.len() > 1) {
@@ -142,11 +148,12 @@ impl Bars {
         let mut intervals: Vec<String> = estimators.iter().map(describe_interval).collect();
         intervals.dedup();
         let caption = format!(
-            "The {} over seeds of {}{}, each with {}.{}",
+            "The {} over seeds of {}{}, each with {}.{}{}",
             words::spelling(self.statistic),
             words::list(&self.metric),
             scope.clause(),
             intervals.join(" or "),
+            shares.iter().find_map(Share::remark).unwrap_or_default(),
             if any_dots { " Dots are single runs." } else { "" }
         );
         Ok(Part::of_figure(figure, caption, notes))

@@ -1,15 +1,18 @@
 //! Mean learning curves with confidence bands.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use ahash::AHashMap;
 use serde::Deserialize;
 
 use super::Part;
-use super::series::{self, MOST_SERIES, Series, spoken};
-use super::trace::Trace;
+use super::kept::Kept;
+use super::series::{self, MOST_SERIES, Series, describe, spoken};
+use super::share::Share;
+use super::trace::{self, Trace};
 use crate::commands::summary::describe_interval;
-use crate::commands::{Lacking, Measure, Precision, Scope, Summary, describe, one_or_many};
+use crate::commands::{Lacking, Measure, Precision, Scope, Summary, one_or_many};
 use crate::data::{self, Dataset, Row};
 use crate::error::{Error, Result};
 use crate::figure::{Colour, Figure, Key, Mark, Panel};
@@ -19,7 +22,7 @@ use crate::stats::sorted;
 use crate::words;
 
 /// A point for every two or three pixels of a page's width.
-const MOST_BINS: usize = 384;
+pub(super) const MOST_BINS: usize = 384;
 /// Of 32 bytes each, for all the runs of a figure. Only past 10,000 runs does this make curves coarser.
 const BIN_BUDGET: usize = 1 << 22;
 
@@ -40,13 +43,23 @@ pub struct Curves {
     pub crossing: Option<String>,
     pub x_label: Option<String>,
     pub y_label: Option<String>,
+    /// For the end of the caption.
+    #[serde(skip)]
+    pub remark: String,
+    /// Where the live page has its curves, so that it reads each run once.
+    #[serde(skip)]
+    pub(super) kept: Option<Arc<Kept>>,
 }
 
 /// What the caption must say about the points.
 #[derive(Default)]
 struct Tally {
     widths: BTreeSet<u64>,
+    share: Share,
     ragged: bool,
+    has_band: bool,
+    sizes: Vec<usize>,
+    unread: usize,
     without_curve: usize,
     not_finite: u64,
     crossings: Vec<String>,
@@ -60,7 +73,7 @@ impl Curves {
     pub fn draw(&self, data: &Dataset, scope: &Scope, precision: &Precision) -> Result<Part> {
         let source = data.folder.as_deref().map(data::curves::Curves::open).transpose()?.flatten();
         let source = source.ok_or_else(|| Error::input("no run has a curve", "report a metric at each step"))?;
-        source.metric(&self.metric)?;
+        let heading = source.metric(&self.metric)?;
         let grouped = scope.group(data, &[self.within.as_slice(), &self.by].concat(), &[], "within")?;
         let panels = series::panels(&grouped, self.within.len())?;
         let series = Series::of(&grouped, &grouped.keys[self.within.len()..], MOST_SERIES)?;
@@ -73,26 +86,26 @@ impl Curves {
         };
         let crossing = self.crossing.as_ref().map(|name| Measure::of(data, name)).transpose()?;
 
-        let runs = data.finished(&grouped.rows);
-        let most_bins = (BIN_BUDGET / runs.len().max(1)).clamp(16, MOST_BINS);
-        let mut traces: AHashMap<Row, Trace> = AHashMap::new();
-        for (run, piece) in
-            source.read(data, runs, &self.metric, |trace: &mut Trace, step, value| trace.add(step, value, most_bins))?
-        {
-            let trace = traces.entry(run).or_default();
-            trace.join(piece, most_bins);
-            trace.bins.shrink_to_fit();
-        }
+        let traces = match &self.kept {
+            Some(kept) => kept.traces(data, &source, &grouped.groups, &self.metric)?,
+            None => self.traces(data, &source, data.finished(&grouped.rows))?,
+        };
 
         let mut figure =
             Figure { y_label: self.y_label.clone().unwrap_or_else(|| spoken(&self.metric)), ..Figure::default() };
-        let mut tally = Tally::default();
+        let means = traces.values().flat_map(|trace| &trace.bins).map(|bin| bin.mean());
+        let mut tally = Tally { share: Share::of(heading, means), ..Tally::default() };
         for (title, groups) in panels {
             let (mut bands, mut lines, mut rules, mut points) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+            let mut sizes = Vec::new();
             for rows in groups {
                 let (colour, marker) = series.look(rows[0]);
-                let of_group = data.finished(rows).iter().map(|run| traces.remove(run).unwrap_or_default());
-                let (line, band) = centre_and_band(of_group.collect(), &estimator, colour, &mut tally);
+                let of_group: Vec<&Trace> = rows.iter().filter_map(|run| Some(&**traces.get(run)?)).collect();
+                tally.unread += data.finished(rows).len() - of_group.len();
+                let (line, mut band) = centre_and_band(of_group, &estimator, colour, &mut tally);
+                sizes.extend(tally.sizes.last().map(|&size| (colour, size)));
+                // Two seeds' interval is 13 standard errors each way, and would flatten every other line for a while.
+                band.retain(|_| self.kept.is_none() || tally.sizes.last() > Some(&2));
                 let reference = series::references(data, self.reference.as_ref(), rows)?;
                 let times = crossing.map(|crossing| crossing.sample(rows).values).unwrap_or_default();
                 if let Some(time) = Statistic::Mean.of(&times) {
@@ -107,6 +120,7 @@ impl Curves {
                         .crossings
                         .push(format!("{reached} of {all}{}", if by.is_empty() { by } else { format!(" at {by}") }));
                 }
+                tally.has_band |= !band.is_empty();
                 bands.extend(band);
                 lines.push(Mark::Line { points: line, colour });
                 rules.extend(reference);
@@ -115,7 +129,10 @@ impl Curves {
             let rules = rules.into_iter().map(|y| Mark::Rule { y, between: None });
             let x_label = self.x_label.clone().unwrap_or_else(|| spoken(&source.step.name));
             let marks = bands.into_iter().chain(lines).chain(rules).chain(points).collect();
-            figure.panels.push(Panel { title, x_label, marks, ..Panel::default() });
+            figure.panels.push(Panel { title, x_label, marks, sizes, ..Panel::default() });
+        }
+        if self.kept.is_none() && tally.sizes.iter().all(|size| *size == tally.sizes[0]) {
+            figure.panels.iter_mut().for_each(|panel| panel.sizes.clear());
         }
         for &row in series.examples.iter().filter(|_| !self.by.is_empty()) {
             let (colour, marker) = series.look(row);
@@ -130,6 +147,13 @@ impl Curves {
         Ok(Part::of_figure(figure, caption, notes))
     }
 
+    fn traces(&self, data: &Dataset, source: &data::curves::Curves, runs: &[Row]) -> Result<AHashMap<Row, Arc<Trace>>> {
+        let most_bins = (BIN_BUDGET / runs.len().max(1)).clamp(16, MOST_BINS);
+        let add = |trace: &mut Trace, step, value| trace.add(step, value, most_bins);
+        let mut traces = trace::joined(source.read(data, runs, &self.metric, add)?, most_bins);
+        Ok(runs.iter().map(|&run| (run, Arc::new(traces.remove(&run).unwrap_or_default()))).collect())
+    }
+
     fn caption(
         &self,
         estimator: &Estimator,
@@ -138,13 +162,21 @@ impl Curves {
         tally: Tally,
         notes: &mut Vec<String>,
     ) -> String {
+        let seeds = match words::range(tally.sizes.iter().copied().filter(|&size| size > 0)) {
+            Some(one) if one == "1" => "1 seed".to_owned(),
+            range => format!("{} seeds", range.as_deref().unwrap_or("no")),
+        };
+        let interval = match tally.has_band {
+            true => format!("with {} at each point", describe_interval(estimator)),
+            false => "with too few seeds or steps for a band".to_owned(),
+        };
         let mut caption = format!(
-            "The {} over seeds of {}{}, with {} at each point.",
+            "The {} over {seeds} of {}{}, {interval}.",
             words::spelling(self.statistic),
             self.metric,
             scope.clause(),
-            describe_interval(estimator)
         );
+        caption.extend(tally.share.remark());
         match (tally.widths.first(), tally.widths.last()) {
             (Some(least), Some(most)) if *most > 1 => {
                 let width = if least == most { most.to_string() } else { format!("{least} to {most}") };
@@ -157,6 +189,13 @@ impl Curves {
                 " Markers are the mean {crossing} of only the runs that reached it: {}.",
                 tally.crossings.join("; ")
             );
+        }
+        caption += &self.remark;
+        if tally.unread > 0 {
+            notes.push(format!(
+                "To stay light, this page draws only the lowest seeds and leaves out {}. The report uses all.",
+                words::count(tally.unread, "run")
+            ));
         }
         if tally.ragged {
             notes.push(
@@ -179,7 +218,7 @@ impl Curves {
 
 /// One group's line, and its band wherever enough runs have a value.
 fn centre_and_band(
-    mut traces: Vec<Trace>,
+    mut traces: Vec<&Trace>,
     estimator: &Estimator,
     colour: Colour,
     tally: &mut Tally,
@@ -187,6 +226,7 @@ fn centre_and_band(
     tally.not_finite += traces.iter().map(|trace| trace.not_finite).sum::<u64>();
     tally.without_curve += traces.iter().filter(|trace| trace.bins.is_empty()).count();
     traces.retain(|trace| !trace.bins.is_empty());
+    tally.sizes.push(traces.len());
 
     // Runs that log at different steps need bins wide enough to have them in common.
     let mut shift = traces.iter().map(|trace| trace.shift).max().unwrap_or(0);
@@ -197,9 +237,8 @@ fn centre_and_band(
         (keys, shift) = (keys.iter().map(|key| key >> 1).collect(), shift + 1);
     }
     let mut columns: BTreeMap<i64, (Vec<f64>, Vec<f64>)> = BTreeMap::new();
-    for trace in &mut traces {
-        trace.widen(shift);
-        for bin in std::mem::take(&mut trace.bins).iter().filter(|bin| bin.mean().is_finite()) {
+    for trace in &traces {
+        for bin in trace.widened(shift).filter(|bin| bin.mean().is_finite()) {
             let (steps, values) = columns.entry(bin.key).or_default();
             steps.push(bin.step());
             values.push(bin.mean());
@@ -217,8 +256,8 @@ fn centre_and_band(
         .filter_map(|(&step, values)| Some((step, estimator.statistic.of(values)?)))
         .collect();
     let bounds = estimator.bounds(&samples.iter().map(Vec::as_slice).collect::<Vec<_>>());
-    let ends: Vec<_> =
-        steps.iter().zip(bounds).map(|(&step, bounds)| bounds.map(|it| (step, it.low, it.high))).collect();
+    let ends = bounds.into_iter().map(|bounds| bounds.map(|it| tally.share.cut(it)));
+    let ends: Vec<_> = steps.iter().zip(ends).map(|(&step, ends)| ends.map(|(low, high)| (step, low, high))).collect();
     let stretches = ends.split(Option::is_none).filter(|stretch| stretch.len() > 1);
     (
         line,

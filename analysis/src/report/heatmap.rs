@@ -67,6 +67,7 @@ impl Heatmap {
                 Axis::Categories(codes.iter().map(|&it| label(&factor.levels[it as usize])).collect())
             };
             figure.panels.push(Panel {
+                sizes: Vec::new(),
                 title,
                 x_label: self.x_label.clone().unwrap_or_else(|| spoken(&self.x)),
                 x: axis(&across, x),

@@ -4,10 +4,11 @@ use syrinx_sweep::Value;
 
 use super::series::spoken;
 use super::{Curves, Part};
-use crate::commands::{Measure, Precision, Scope};
+use crate::commands::{Measure, Scope};
 use crate::data::{Dataset, Factor, Filters, Row};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::figure::{Axis, Colour, Figure, Mark, Panel};
+use crate::plan::{Request, Section};
 use crate::stats::describe::{Moments, Statistic};
 use crate::table::number::label;
 use crate::table::{Style, Table, whole};
@@ -15,6 +16,7 @@ use crate::words;
 
 const MOST_METRICS: usize = 2;
 const MOST_PARAMETERS: usize = 9;
+const MOST_IN_LEGEND: usize = 4;
 const MOST_DOTS: usize = 400;
 const MOST_CATEGORIES: usize = 12;
 const TREND_POINTS: usize = 24;
@@ -29,53 +31,84 @@ pub fn parts(
     parameters: &[&Factor],
     measures: &[Measure],
     curve: Option<&String>,
+    sections: &mut Vec<Section>,
 ) -> Result<Vec<Part>> {
     let mut parts = Vec::new();
     let mut order: Vec<&[Row]> = data.conditions.iter().filter(|rows| data.is_finished(rows[0])).collect();
+    let mut naming = Vec::new();
     for (index, measure) in measures.iter().take(MOST_METRICS).enumerate() {
         let score = |rows| Some((rows, Statistic::Mean.of(&measure.sample(rows).values)?));
         let mut ranked: Vec<Scored> = data.conditions.iter().filter_map(score).collect();
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
         let (name, title) = (format!("landscape-{}", index + 1), format!("{} across the conditions", measure.name()));
-        let mut table = extremes(&ranked, parameters, measure);
+        let drawn = most_telling(parameters, &ranked);
+        let mut table = extremes(&ranked, &drawn, measure);
         table.notes.extend(measure.sample(&data.rows()).lacking.note(measure.name()));
         if parameters.len() > MOST_PARAMETERS {
-            table
-                .notes
-                .push(format!("Not drawn: {}.", words::list(parameters[MOST_PARAMETERS..].iter().map(|it| &it.name))));
+            table.notes.push(format!(
+                "Of {} parameters, these are the {MOST_PARAMETERS} that each alone tell most about a condition's rank. \
+                 Among so many, some do that by chance.",
+                parameters.len()
+            ));
         }
-        let panels = parameters.iter().take(MOST_PARAMETERS).map(|parameter| against(parameter, &ranked)).collect();
+        let panels = drawn.iter().map(|parameter| against(parameter, &ranked)).collect();
         let figure = Figure { panels, y_label: spoken(measure.name()), shared_y: true, ..Figure::default() };
         parts.push(Part { name, title, figure: Some(figure), ..Part::of_table(table) });
         if index == 0 {
-            order = ranked.into_iter().map(|(rows, _)| rows).collect();
+            (order, naming) = (ranked.into_iter().map(|(rows, _)| rows).collect(), drawn);
         }
     }
     if let Some(metric) = curve {
         let rows: Vec<Row> = evenly(&order, CURVES_DRAWN).flat_map(|rows| rows.iter().copied()).collect();
-        let request = Curves {
-            metric: metric.clone(),
-            by: parameters.iter().map(|it| it.name.clone()).collect(),
-            ..Curves::default()
-        };
-        let scope = Scope { filters: Filters::of_rows(rows), pool: false };
-        let mut part = match request.draw(data, &scope, &Precision::default()) {
-            Err(Error::Input { message, .. }) => {
-                parts
-                    .iter_mut()
-                    .take(1)
-                    .for_each(|part| part.table.notes.push(format!("No curves are drawn, because {message}.")));
-                return Ok(parts);
-            }
-            drawn => drawn?,
-        };
         let spaced = measures
             .first()
             .map_or(String::new(), |measure| format!(" from the highest {} to the lowest", measure.name()));
-        part.table.caption += &format!(" These are {CURVES_DRAWN} conditions, evenly spaced{spaced}.");
-        parts.push(Part { name: "curves-sample".to_owned(), title: format!("Some curves of {metric}"), ..part });
+        let request = Curves {
+            metric: metric.clone(),
+            by: telling_apart(&rows, parameters, &naming),
+            remark: format!(" These are {} conditions, evenly spaced{spaced}.", order.len().min(CURVES_DRAWN)),
+            ..Curves::default()
+        };
+        sections.push(Section {
+            title: Some(format!("Some curves of {metric}")),
+            scope: Scope { filters: Filters::of_rows(rows), pool: false },
+            ..Section::new("curves-sample".to_owned(), Request::Curves(request))
+        });
     }
     Ok(parts)
+}
+
+/// All if they are few, and otherwise those that explain the most of the variance of the conditions' ranks.
+fn most_telling<'a>(parameters: &[&'a Factor], ranked: &[Scored]) -> Vec<&'a Factor> {
+    /// Of neighbouring values, so that a sampled parameter has several conditions in each.
+    const STRETCHES: usize = 8;
+    if parameters.len() <= MOST_PARAMETERS {
+        return parameters.to_vec();
+    }
+    let n = ranked.len() as f64;
+    let explained = |parameter: &&'a Factor| {
+        let mut stretches = [(0.0, 0.0); STRETCHES];
+        for (rank, (rows, _)) in ranked.iter().enumerate() {
+            let (count, sum) = &mut stretches[parameter.code(rows[0]) as usize * STRETCHES / parameter.levels.len()];
+            (*count, *sum) = (*count + 1.0, *sum + rank as f64 - (n - 1.0) / 2.0);
+        }
+        // Less what each stretch explains by chance, which would favour parameters with many values.
+        let each = stretches.iter().filter(|it| it.0 > 0.0).map(|(count, sum)| sum * sum / count - n * n / 12.0);
+        (each.sum::<f64>(), *parameter)
+    };
+    let mut scored: Vec<_> = parameters.iter().map(explained).collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    scored.into_iter().take(MOST_PARAMETERS).map(|(_, parameter)| parameter).collect()
+}
+
+/// The parameters that name some conditions: all if they fit in a legend, and otherwise as few as tell them apart.
+fn telling_apart(rows: &[Row], parameters: &[&Factor], preferred: &[&Factor]) -> Vec<String> {
+    let mut keys = parameters.to_vec();
+    if parameters.len() > MOST_IN_LEGEND {
+        keys = preferred.iter().take(2).copied().collect();
+        keys.extend(Dataset::axes(rows, &keys, parameters));
+    }
+    keys.iter().map(|key| key.name.clone()).collect()
 }
 
 /// At most `most` items, including the first and the last.

@@ -1,5 +1,6 @@
 //! The report: a sweep's `[analysis]` carried out, or a general one if it has none.
 
+mod arrangement;
 mod bars;
 mod curves;
 mod decisions;
@@ -7,12 +8,15 @@ mod default;
 mod files;
 pub(crate) mod fit;
 mod heatmap;
+mod kept;
 mod landscape;
 mod lines;
+pub mod live;
 mod page;
 mod published;
 mod reached;
 mod series;
+mod share;
 mod trace;
 
 use std::path::{Path, PathBuf};

@@ -1,6 +1,8 @@
 //! What the figures of groups share: panels, a colour per series, and reference lines.
 
-use crate::commands::{Grouped, Measure, describe};
+use syrinx_sweep::Value;
+
+use crate::commands::{self, Grouped, Measure};
 use crate::data::{Dataset, Factor, Groups, Row};
 use crate::error::{Error, Result};
 use crate::figure::{Colour, Marker};
@@ -17,6 +19,12 @@ pub fn panels<'a>(grouped: &'a Grouped, within: usize) -> Result<Vec<Titled<'a>>
     let families = grouped.families(within);
     at_most(families.len(), MOST_PANELS, "panels")?;
     Ok(families.into_iter().map(|groups| (describe(&grouped.keys[..within], groups[0][0]), groups)).collect())
+}
+
+/// "algo = ppo, lr = 0.1", without the parameters that do not apply to the row.
+pub fn describe(keys: &[&Factor], row: Row) -> String {
+    let applying: Vec<&Factor> = keys.iter().copied().filter(|key| *key.value(row) != Value::Null).collect();
+    commands::describe(if applying.is_empty() { keys } else { &applying }, row)
 }
 
 pub fn at_most(count: usize, most: usize, what: &str) -> Result<()> {

@@ -1,5 +1,20 @@
 //! One run's curve in bounded memory: means over bins of steps, whose width doubles as the curve grows.
 
+use ahash::AHashMap;
+
+use crate::data::Row;
+
+/// Each run's trace, from the pieces in which its curve was read.
+pub fn joined(pieces: Vec<(Row, Trace)>, most_bins: usize) -> AHashMap<Row, Trace> {
+    let mut traces: AHashMap<Row, Trace> = AHashMap::new();
+    for (run, piece) in pieces {
+        let trace = traces.entry(run).or_default();
+        trace.join(piece, most_bins);
+        trace.bins.shrink_to_fit();
+    }
+    traces
+}
+
 /// The steps whose number, shifted right by the trace's `shift`, is `key`.
 #[derive(Clone, Copy, Debug)]
 pub struct Bin {
@@ -25,7 +40,7 @@ impl Bin {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Trace {
     pub bins: Vec<Bin>,
     pub shift: u32,
@@ -63,6 +78,16 @@ impl Trace {
         while self.bins.len() >= most_bins {
             self.widen(self.shift + 1);
         }
+    }
+
+    /// The bins as they would be after `widen`.
+    pub fn widened(&self, shift: u32) -> impl Iterator<Item = Bin> {
+        let extra = shift.saturating_sub(self.shift);
+        self.bins.chunk_by(move |a, b| a.key >> extra == b.key >> extra).map(move |bins| {
+            let mut merged = Bin { key: bins[0].key >> extra, ..bins[0] };
+            bins[1..].iter().for_each(|bin| merged.absorb(bin));
+            merged
+        })
     }
 
     /// Makes bins at least 2^`shift` steps wide.

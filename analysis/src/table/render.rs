@@ -4,12 +4,12 @@ use std::fmt::Write;
 
 use rayon::prelude::*;
 use syrinx_sweep::Value;
+use terminal_size::terminal_size_of;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Format, Style, Table, escape, number};
 
 const GAP: &str = "  ";
-const NOTE_WIDTH: usize = 100;
 
 /// A table as a reader sees it: the columns worth showing, rounded.
 pub struct Shown {
@@ -192,10 +192,16 @@ impl Shown {
     }
 }
 
-/// Lines of at most `NOTE_WIDTH`, the first after `prefix` and the rest indented to match. Commands in backticks
+/// Without a terminal there is no edge to wrap at, and a note on one line can be searched for.
+fn terminal_width() -> usize {
+    let size = terminal_size_of(std::io::stdout()).or_else(|| terminal_size_of(std::io::stderr()));
+    size.map_or(usize::MAX, |(width, _)| width.0.into())
+}
+
+/// Lines that fit the terminal, the first after `prefix` and the rest indented to match. Commands in backticks
 /// stay whole.
 fn wrapped(prefix: &str, text: &str) -> String {
-    let mut quoted = false;
+    let (mut quoted, width) = (false, terminal_width());
     let text = escape::plain(text);
     let words = text.split(|character| {
         quoted ^= character == '`';
@@ -204,7 +210,7 @@ fn wrapped(prefix: &str, text: &str) -> String {
     let mut lines: Vec<String> = Vec::new();
     for word in words.filter(|word| !word.is_empty()) {
         match lines.last_mut() {
-            Some(line) if line.width() + 1 + word.width() <= NOTE_WIDTH => line.extend([" ", word]),
+            Some(line) if line.width() + 1 + word.width() <= width => line.extend([" ", word]),
             Some(_) => lines.push(" ".repeat(prefix.len()) + word),
             None => lines.push(format!("{prefix}{word}")),
         }

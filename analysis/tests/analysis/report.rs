@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use syrinx_analysis::data::Filters;
-use syrinx_analysis::figure::{Mark, PAGE_WIDTH};
+use syrinx_analysis::figure::{Axis, Mark, PAGE_WIDTH};
 use syrinx_analysis::report::Report;
 use syrinx_analysis::{Format, overview, write_report};
 use syrinx_sweep::Value;
@@ -125,4 +125,73 @@ fn labels_and_extreme_values_cannot_break_the_page() {
     assert!(
         report.parts.iter().flat_map(|part| &part.figure).all(|figure| !figure.svg(PAGE_WIDTH, "").contains("NaN"))
     );
+}
+
+fn part<'a>(report: &'a Report, name: &str) -> &'a syrinx_analysis::report::Part {
+    report.parts.iter().find(|part| part.name == name).unwrap_or_else(|| panic!("no {name}: {:?}", report.skipped))
+}
+
+#[test]
+fn a_union_is_drawn_by_its_alternatives_and_they_are_compared() {
+    let alternatives = [("ppo", Some(1), None), ("ppo", Some(2), None), ("dqn", None, Some(5)), ("random", None, None)];
+    let at = |rate: i64| {
+        alternatives.map(|(algo, clip, buffer): (_, Option<i64>, Option<i64>)| {
+            vec![rate.into(), algo.into(), clip.into(), buffer.into()]
+        })
+    };
+    let folder = results(
+        &["rate", "algo", "clip", "buffer"],
+        vec![("score", Role::Metric)],
+        &[at(1), at(2)].concat(),
+        3,
+        |_, seed| Fate::Finished(vec![(seed as f64).into()], vec![(0, 0.0), (1, seed as f64)]),
+    );
+    let report = Report::of(folder.path(), &Filters::default()).unwrap();
+    let curves = part(&report, "curves-reward").figure.as_ref().unwrap();
+    assert_eq!(Vec::from_iter(curves.panels.iter().map(|it| &it.title)), ["rate = 1", "rate = 2"]);
+    assert_eq!(
+        Vec::from_iter(curves.legend.iter().map(|it| &it.1)),
+        ["algo = dqn", "algo = ppo, clip = 1", "algo = ppo, clip = 2", "algo = random"]
+    );
+    let [points] = part(&report, "bars-score").figure.as_ref().unwrap().panels.as_slice() else { panic!("one panel") };
+    let labels = ["dqn", "ppo, clip 1", "ppo, clip 2", "random"];
+    assert_eq!(points.x, Axis::Categories(labels.map(String::from).to_vec()));
+    assert_eq!(part(&report, "compare-score").table.rows.len(), 2 * 5);
+}
+
+#[test]
+fn only_the_interval_of_a_share_is_cut() {
+    for (name, whole, is_cut) in [
+        ("val.accuracy", 1.0, true),
+        ("top1Acc", 100.0, true),
+        ("accuracy", 1000.0, false),
+        ("accuracy_gain", 1.0, false),
+        ("improvement", 1.0, false),
+    ] {
+        let folder = results(&["p"], vec![(name, Role::Metric)], &[vec![1.into()]], 3, |_, seed| {
+            Fate::Finished(vec![(whole * [0.1, 0.5, 0.9][seed as usize]).into()], vec![])
+        });
+        let report = Report::of(folder.path(), &Filters::default()).unwrap();
+        let marks = &report.parts[1].figure.as_ref().unwrap().panels[0].marks;
+        let Some(&Mark::Whisker { low, high, .. }) = marks.iter().find(|it| matches!(it, Mark::Whisker { .. })) else {
+            panic!("{marks:?}")
+        };
+        let reach = if is_cut { 0.5 } else { 4.302652729749462 * 0.4 / 3f64.sqrt() };
+        assert_close((high - low) / whole, 2.0 * reach, 1e-6);
+        assert_eq!(report.parts[1].table.caption.contains("cut at"), is_cut, "{name}");
+    }
+}
+
+#[test]
+fn of_many_parameters_those_that_matter_are_drawn() {
+    let names: Vec<&'static str> = (0..30).map(|it| &*format!("p{it}").leak()).collect();
+    let mut random = Random::new(1);
+    let grid: Vec<Vec<Value>> = (0..200).map(|_| names.iter().map(|_| random.uniform().into()).collect()).collect();
+    let folder = results(&names, vec![("score", Role::Metric)], &grid, 1, |point, _| {
+        Fate::Finished(vec![(point[25].as_float().unwrap() - 0.5).abs().into()], vec![(0, 0.0), (1, 1.0)])
+    });
+    let report = Report::of(folder.path(), &Filters::default()).unwrap();
+    assert_eq!(part(&report, "landscape-1").figure.as_ref().unwrap().panels[0].x_label, "p25");
+    let legend = &part(&report, "curves-sample").figure.as_ref().unwrap().legend;
+    assert!(legend.len() == 6 && legend.iter().all(|it| it.1.starts_with("p25 = ") && it.1.len() < 40), "{legend:?}");
 }
