@@ -14,7 +14,7 @@ use crate::{Fault, RATE};
 const ROUNDING: f64 = 0.0101;
 /// Seconds by which a phone, and a silence, may outlast the audio: aligners pad their last frames.
 const OVERRUN: [f64; 2] = [0.05, 0.5];
-/// Seconds that the median phone may last. Any two units of time are further apart than a real phone is from these.
+/// Seconds that the median phone of a file may last.
 const PLAUSIBLE: std::ops::RangeInclusive<f64> = 0.009..=2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -94,10 +94,14 @@ pub fn to_seconds(
         let is_plausible = |unit: TimeUnit| PLAUSIBLE.contains(&(median / unit.per_second(audio)));
         let misses_by =
             |unit: TimeUnit| audio.map_or(0.0, |it| (last.end / unit.per_second(audio) - it.seconds()).abs());
-        // Sample numbers outlive a resampling of their audio, and then fit nothing but its length.
-        let is_at_other_rate = stated.is_none() && unit == TimeUnit::Samples && misses_by(unit) > OVERRUN[1];
-        if !is_plausible(unit) || is_at_other_rate {
-            let others = NAMED_UNITS.iter().map(|it| it.1).chain([RATE, 100].map(TimeUnit::PerSecond));
+        // Microseconds can pass for HTK's unit, and sample numbers outlive a resampling. Only the length shows either.
+        let leeway = match (stated, unit, audio) {
+            (None, TimeUnit::Samples, Some(audio)) => OVERRUN[1].min(0.2 * audio.seconds()),
+            (None, HTK, Some(audio)) if last.end / unit.per_second(None) < audio.seconds() => 0.75 * audio.seconds(),
+            _ => f64::INFINITY,
+        };
+        if !is_plausible(unit) || misses_by(unit) > leeway {
+            let others = NAMED_UNITS.iter().map(|it| it.1).chain([RATE, 100, 1_000_000].map(TimeUnit::PerSecond));
             let fitting = others.filter(|&it| is_plausible(it) && misses_by(it) < OVERRUN[1]);
             let hint = fitting.min_by(|a, b| misses_by(*a).total_cmp(&misses_by(*b))).filter(|_| audio.is_some());
             let (median, end) = (median / unit.per_second(audio), last.end / unit.per_second(audio));

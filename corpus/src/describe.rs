@@ -89,6 +89,7 @@ pub fn describe(folder: &Path) -> Description {
         speaker.phones.insert(phone.clone(), count);
         *phones.entry(speaker.language).or_default().entry(phone.clone()).or_default() += count;
     }
+    notes.extend(clashing_phones(&speakers));
     let digest = problems.is_empty().then(|| survey.digest());
     let sources =
         survey.sources.into_iter().map(|(it, labels)| SourceSummary { name: it.name, language: it.language, labels });
@@ -101,6 +102,25 @@ pub fn describe(folder: &Path) -> Description {
         notes,
         problems,
     }
+}
+
+/// Japanese phones are taken as written, so two sources may spell one sound in two ways, as `q` and `cl`.
+fn clashing_phones(speakers: &[SpeakerSummary]) -> Vec<String> {
+    let mut sources = BTreeMap::<&str, BTreeMap<&str, usize>>::new();
+    for speaker in speakers.iter().filter(|it| it.language == Language::Japanese) {
+        let counts = sources.entry(speaker.name.rsplit_once('/').map_or("", |it| it.0)).or_default();
+        speaker.phones.iter().for_each(|(phone, count)| *counts.entry(phone).or_default() += count);
+    }
+    let note = |(source, counts): (&&str, &BTreeMap<&str, usize>)| {
+        let total: usize = counts.values().sum();
+        let is_own = |phone: &str| sources.values().filter(|it| it.contains_key(phone)).count() == 1;
+        let common = counts.iter().filter(|(phone, count)| 100 * **count >= total && is_own(phone));
+        let own: Vec<_> = common.map(|it| quoted(it.0)).collect();
+        (sources.len() > 1 && !own.is_empty()).then(|| {
+            format!("only {source} has the Japanese {}; `phone_map` can join spellings of one phone", own.join(", "))
+        })
+    };
+    sources.iter().filter_map(note).collect()
 }
 
 #[derive(Serialize)]

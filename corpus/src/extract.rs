@@ -58,13 +58,10 @@ impl Moments {
     }
 }
 
+type Shares = Box<[(u32, Moments)]>;
+
 /// Writes a recording's records. Returns the hash of its samples, and its share of each speaker's moments.
-fn write(
-    recording: &Recording,
-    mut place: usize,
-    mfcc: &mut Mfcc,
-    file: &File,
-) -> Result<(u128, BTreeMap<u32, Moments>), Failure> {
+fn write(recording: &Recording, mut place: usize, mfcc: &mut Mfcc, file: &File) -> Result<(u128, Shares), Failure> {
     let faulty = |fault: Fault| Failure::Corpus(vec![fault.of(&recording.audio.path)]);
     let mut signal = Signal::open(&recording.audio).map_err(faulty)?;
     let (mut moments, mut records) = (BTreeMap::new(), Vec::new());
@@ -83,7 +80,8 @@ fn write(
         file.write_all_at(&records, offset)?;
         records.clear();
     }
-    Ok((signal.finish().map_err(faulty)?, moments))
+    // Every recording's share is kept to the end, and a map's smallest node is ten times the size.
+    Ok((signal.finish().map_err(faulty)?, Box::from_iter(moments)))
 }
 
 pub fn extract(survey: &Survey, digest: &str, file: &File) -> Result<(), Failure> {

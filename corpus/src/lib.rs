@@ -15,6 +15,8 @@ mod sources;
 mod stamps;
 mod survey;
 mod synthesis;
+#[cfg(test)]
+mod tests;
 
 pub use cache::{digest, prepare};
 pub use describe::{Description, FileDescription, describe, describe_file};

@@ -225,3 +225,19 @@ pub fn add_deltas(values: &mut [f32; COEFFICIENTS * FRAMES]) {
         rows[row] = from_fn(|it| (x[it + 3] - x[it + 1] + 2.0 * (x[it + 4] - x[it])) / 10.0);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bits_depend_on_neither_the_instructions_nor_the_lane() {
+        let window: Vec<_> = (0..WINDOW).map(|it| libm::sinf((it * it) as f32 / 4000.0)).collect();
+        let [best, plainest] = [(Level::new(), 0), (Level::baseline(), 5)].map(|(level, lane)| {
+            let mut mfcc = Mfcc { level, ..Mfcc::new() };
+            mfcc.load(lane, &window);
+            mfcc.cepstra()[lane].map(f32::to_bits)
+        });
+        assert_eq!(best, plainest);
+    }
+}

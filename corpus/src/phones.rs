@@ -126,7 +126,7 @@ impl Alphabet {
     /// For a label that is not silence.
     pub fn phone(&self, label: &str) -> Result<Phone, Fault> {
         let (mapped, bare) = (self.mapped(label), without_position(label));
-        let is_writing = |it: char| it.is_whitespace() || it.is_control() || it >= '\u{2e80}';
+        let is_writing = |it: char| it.is_whitespace() || it.is_control() || ".,;*<>".contains(it) || it >= '\u{2e80}';
         let phone = match (self.language, mapped) {
             (Language::English, Some(name)) => Phone::new(&english(name).unwrap_or(name).to_ascii_uppercase()),
             (Language::English, None) => english(bare).and_then(Phone::new),
@@ -142,7 +142,7 @@ impl Alphabet {
             ),
             Language::Japanese => Fault::new(
                 format!(
-                    "{} is not a phone: it is a number, has a blank, kana or kanji, or is over 12 bytes",
+                    "{} is not a phone: it is a number, has a blank, punctuation, kana or kanji, or is over 12 bytes",
                     quoted(label)
                 ),
                 "if it is no word or slip, add it to `phone_map` or `silence` in corpus.toml",

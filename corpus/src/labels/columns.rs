@@ -35,11 +35,22 @@ fn fields(line: &str) -> Vec<&str> {
     [split(|it| it == ';'), split(|it| it == ',')].into_iter().find(is_timed).unwrap_or(by_blanks)
 }
 
+/// A first row with a slip in it must be refused, and not passed over as a title.
+fn resembles_row(line: &str) -> bool {
+    let pieces = || line.split(|it: char| it.is_whitespace() || ",;".contains(it)).map(|it| it.trim_matches('"'));
+    let is_figure = |it: &str| {
+        number(it).is_some()
+            || it.contains(char::is_numeric) && it.chars().all(|it| it.is_numeric() || ".．".contains(it))
+    };
+    pieces().next().is_some_and(is_figure)
+        || pieces().count() > 2 && pieces().filter(|it| !it.is_empty()).take(3).any(is_figure)
+}
+
 fn spans(text: &str) -> Result<Vec<Interval>, Fault> {
     let mut intervals = Vec::new();
     for (line, text) in lines(text) {
         let fields = fields(text);
-        let is_title = || intervals.is_empty() && fields.iter().take(2).all(|it| number(it).is_none());
+        let is_title = || intervals.is_empty() && !resembles_row(text);
         if text.starts_with('#') || text == "." || text.chars().all(|it| ",;\" \t".contains(it)) || is_title() {
             continue;
         }

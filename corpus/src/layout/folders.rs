@@ -103,7 +103,7 @@ pub(super) fn read(
 
 pub fn untimed() -> Fault {
     Fault::new(
-        "it has no timed labels: it is empty, a transcript, or some other text",
+        "it has no timed labels (no line begins with a start and an end): it may be empty, or a transcript",
         "align the transcript to its audio first, such as with the Montreal Forced Aligner",
     )
 }

@@ -1,6 +1,6 @@
 //! A Kaldi data folder: `wav.scp`, `utt2spk`, perhaps `segments`, and a CTM of phones.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -97,6 +97,7 @@ fn share_out<'a>(
         let offset = segments[place].start;
         shares[place].1.push(Interval { start: it.start - offset, end: it.end - offset, ..it });
     }
+    shares.retain(|it| !it.1.is_empty());
     Ok(shares)
 }
 
@@ -137,7 +138,7 @@ pub(super) fn read(
     let symbols_file = ctm_file.with_file_name("phones.txt");
     stamps.file(&symbols_file);
     let (text, symbols) = (read_text(&ctm_file, MOST_TABLE_BYTES, stamps)?, optional(&symbols_file, stamps)?);
-    let mut recordings = BTreeMap::<_, Vec<Aligned>>::new();
+    let (mut recordings, mut aligned) = (BTreeMap::<_, Vec<Aligned>>::new(), HashSet::new());
     for (id, intervals) in ctm::parse(&text, symbols.as_deref()).map_err(|it| it.of(&ctm_file))? {
         let line = intervals[0].line;
         let as_segment = segments.get(id).filter(|_| source.ctm_times != Some(CtmTimes::Recording));
@@ -162,14 +163,17 @@ pub(super) fn read(
             Vec::new()
         }) {
             let Segment { id, recording, .. } = share.0;
-            segments.get_mut(id).into_iter().for_each(|it| it.id = "");
+            if !aligned.insert(id) {
+                let message = format!("{} has phones both under its own id and under its recording's", quoted(id));
+                return Err(Fault::at(line, message, "keep one of the two").of(&ctm_file));
+            }
             let speaker = speakers.rows.get(id).map(|it| it.1.as_str());
             if !findings.excludes(source, [id, recording].into_iter().chain(speaker)) {
                 recordings.entry(recording).or_default().push(share);
             }
         }
     }
-    for (id, _) in segments.iter().filter(|it| !it.1.id.is_empty()) {
+    for id in segments.keys().filter(|it| !aligned.contains(*it)) {
         findings.remark("an utterance without phones in the CTM is left out", id);
     }
 

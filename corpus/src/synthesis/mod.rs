@@ -128,7 +128,7 @@ fn record(folder: &Path, language: Language, place: usize, (pitch, scale): (f64,
 }
 
 /// Writes about `minutes` of speech, shared among ten speakers, into a folder that is new or empty.
-/// Each says at least one sentence, which makes about 0.8 minutes in all.
+/// Each says at least one sentence, however little is asked for.
 pub fn synthesise(folder: &Path, minutes: f64) -> Result<(), Problem> {
     if !MINUTES.contains(&minutes) {
         return Err(Problem::new(format!("cannot synthesise {minutes} minutes"), "ask for 0.1 to 6000"));
