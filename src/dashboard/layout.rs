@@ -47,13 +47,16 @@ struct Points<'a> {
 
 impl Layout {
     pub fn of(plan: &Plan) -> Self {
-        let varied = plan.varied();
+        let (mut varied, cells) = (plan.varied(), Map::cells(plan).collect::<Vec<_>>());
+        if cells.len() < plan.conditions.len() {
+            // They are only for labels then, which have no room for more.
+            varied.truncate(LONGEST_LABEL / 10);
+        }
         let names: Vec<&str> = varied.iter().map(|&it| plan.declaration.parameters[it].name.as_str()).collect();
         let values_of = |condition: usize| -> Vec<Option<String>> {
             let values = plan.values(condition);
             varied.iter().map(|&it| (values[it] != Value::Null).then(|| values[it].to_string())).collect()
         };
-        let cells: Vec<_> = Map::cells(plan).collect();
         let points = Points { values: cells.iter().map(|cell| values_of(cell.start)).collect(), names };
         let label = |values: &[Option<String>]| points.describe(values, 0..values.len());
         let labels = cells.iter().zip(&points.values).map(|(cell, first)| match cell.len() {

@@ -12,7 +12,7 @@ use crate::data::curves::Curves;
 use crate::data::{Dataset, Groups, Row};
 use crate::error::Result;
 
-/// By then a band is thinner than its line.
+/// More would seldom change what a curve looks like.
 const MOST_SEEDS: usize = 1000;
 /// With the next, this keeps a figure's curves within 32 MiB.
 const MOST_RUNS: usize = 8000;

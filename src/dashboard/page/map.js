@@ -26,7 +26,9 @@ export async function showMap(map) {
     if (Object.keys(counts).every((state) => counts[state] === cell.counts?.[state])) return;
     cell.counts = counts;
     fill(cell, counts);
-    write(cell.tally ??= cell.appendChild(make("b")), `${number(done)}/${number(layout.sizes[at] - spared)}`);
+    const wanted = layout.sizes[at] - spared;
+    const tally = wanted < 1000 ? `${done}/${wanted}` : `${Math.floor((100 * done) / wanted)}%`;
+    write((cell.tally ??= cell.appendChild(make("b"))), tally);
     const present = Object.keys(STATES).filter((state) => counts[state]);
     const states = present.map((state) => `${number(counts[state])} ${STATES[state]}`).join(", ");
     cell.ariaLabel = layout.labels[at] ? `${states}: ${layout.labels[at]}` : states;
