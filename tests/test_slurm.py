@@ -232,7 +232,7 @@ def test_refusals_end_the_sweep_with_sbatchs_own_message(syrinx, slurm):
     syrinx.song()
     assert "invalid partition specified: nope" in ends(slurm.start("--partition", "nope"), 2).log()
     assert not syrinx.out.exists()
-    assert "configuration is not available" in ends(slurm.start("--gpus", 5), 1).log().split("keeps failing")[1]
+    assert "configuration is not available" in ends(slurm.start("--gpus", 5), 1).log().split("keep failing")[1]
 
 
 def test_workers_that_die_at_once_end_the_sweep_with_their_log(syrinx, slurm):
@@ -330,6 +330,15 @@ def test_workers_and_a_detached_coordinator_outlast_their_time_limits(syrinx, sl
     assert first != second and resumed_at > 100 and "stopping after a checkpoint" in (logs / f"{first}.log").read_text()
     assert not any("TIME LIMIT" in log.read_text() for log in logs.glob("*"))
     assert_no_step_is_missing_or_doubled(syrinx)
+
+
+@pytest.mark.slow
+def test_a_run_that_outlasts_each_job_and_never_checkpoints_ends_the_sweep(syrinx, slurm):
+    syrinx.write('experiment = "command"\ncommand = ["sleep", "600"]')
+    # As the warning of a time limit would, but without the minutes.
+    slurm.site("[jobs]\nsetup = '(sleep 5; kill $$) &'")
+    assert "raise `--time`" in ends(slurm.start(), 1).log().split("keep failing")[1]
+    assert len(list((syrinx.out / ".state" / "slurm").glob("*.log"))) == 3
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
+use syrinx_proto::coordinator_message::Kind;
 use syrinx_sweep::counted;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
@@ -75,6 +76,10 @@ impl Launcher {
                 let _ = fail.send(error);
             }
             let _ = has_ended.wait_for(|it| *it).await;
+            let is_finished = matches!(hub.state().farewell, Some(Kind::Finished(_)));
+            if is_finished && !hub.state().jobs.is_empty() {
+                self.let_workers_exit().await;
+            }
             self.cancel_workers().await;
             drop(hub);
         });
@@ -134,7 +139,7 @@ impl Launcher {
                 Action::Warn(setback) => tracing::warn!("{}", self.explain(&setback)),
                 Action::GiveUp(setback) => {
                     let (what, log) = (self.explain(&setback), self.end_of_log(&setback));
-                    return Err(anyhow!("Slurm keeps failing to provide a worker: {what}{log}"));
+                    return Err(anyhow!("Slurm jobs keep failing: {what}{log}"));
                 }
             }
         }
@@ -184,6 +189,14 @@ impl Launcher {
         setback.job.and_then(|job| read(job).ok()).unwrap_or_default()
     }
 
+    /// They have been dismissed. In a moment Slurm records their jobs as completed, and not as cancelled.
+    async fn let_workers_exit(&self) {
+        for pool in &self.pools {
+            let _ = client::cancel(&pool.submission.name, &[], true).await;
+        }
+        tokio::time::sleep((self.poll / 30).min(Duration::from_secs(1))).await;
+    }
+
     async fn cancel_workers(&self) {
         let submissions: Vec<_> = self.pools.iter().map(|pool| &pool.submission).collect();
         for tries_left in (0..3).rev() {
@@ -201,8 +214,10 @@ fn list(ids: &[u64]) -> String {
 }
 
 fn work(hub: &Hub) -> Work {
-    let Status { running, ready, waiting, spared, workers, .. } = Status::of_coordinator(&hub.plan, &hub.state(), 0);
-    let mut work = Work { running, ready, waiting: waiting + spared, ..Work::default() };
+    let Status { done, running, ready, waiting, spared, workers, .. } =
+        Status::of_coordinator(&hub.plan, &hub.state(), 0);
+    let has_checkpoints = !hub.store.checkpoints.is_empty();
+    let mut work = Work { done, has_checkpoints, running, ready, waiting: waiting + spared, ..Work::default() };
     for worker in workers {
         let job = worker.name.rsplit_once(":job").and_then(|(_, id)| id.parse().ok());
         work.slots.push((job, worker.slots.into()));

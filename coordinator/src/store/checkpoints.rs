@@ -46,6 +46,10 @@ impl Checkpoints {
         self.latest().contains_key(&run)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.latest().is_empty()
+    }
+
     pub fn save(&self, run: RunId, draft: Draft, digest: &str) -> io::Result<()> {
         let path = self.folder.checkpoints().join(format!("{run}-{digest}"));
         draft.commit(&path)?;

@@ -2,11 +2,15 @@
 //!
 //! It acts only on a fresh listing of the queue, so a failed `squeue` or a lost answer from `sbatch` doubles no job.
 
+mod health;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
+
+pub use health::Setback;
+use health::{GRAVE, Health, SLIGHT};
 
 use super::{Job, Phase, Refusal};
 
@@ -14,20 +18,13 @@ use super::{Job, Phase, Refusal};
 const EAGERNESS: u32 = 8;
 const MOST_SUBMISSIONS_AT_ONCE: usize = 32;
 
-/// A pool is given up when its setbacks in a row weigh this much.
-const HOPELESS: u32 = 12;
-const GRAVE: u32 = 4;
-/// For a full queue, a busy controller, or a worker that did join. Those get more tries, which also gives the
-/// scheduler the time to set aside a run that kills its workers.
-const SLIGHT: u32 = 1;
-
-/// These five are counted in polls. How long a new job may be missing from the listing:
+/// These four are counted in polls. How long a new job may be missing from the listing:
 const LISTING_LAG: u32 = 2;
 /// How long a job that is ending holds its place, in case it is being requeued.
 const ENDING_TIME: u32 = 1;
 /// How long a worker must last to count as sound if it finishes nothing, and how long one may sit idle.
 const SETTLING_TIME: u32 = 2;
-const LONGEST_BACK_OFF: u32 = 10;
+/// How long `squeue` may fail while no worker is connected.
 const LONGEST_OUTAGE: u32 = 120;
 
 #[derive(Clone, Debug)]
@@ -49,6 +46,8 @@ pub struct Worker {
 
 #[derive(Clone, Debug, Default)]
 pub struct Work {
+    pub done: u64,
+    pub has_checkpoints: bool,
     pub running: u64,
     pub ready: u64,
     /// The ready runs, those that wait for others, and those that a later round may ask for.
@@ -66,23 +65,7 @@ pub enum Action {
     GiveUp(Setback),
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Setback {
-    pub what: String,
-    /// The job whose log says more.
-    pub job: Option<u64>,
-}
-
 #[derive(Default)]
-struct Health {
-    weight: u32,
-    rounds: u32,
-    resume: Duration,
-    last: Option<Setback>,
-    /// The jobs that fail between two listings are one setback.
-    struck: bool,
-}
-
 struct Tracked {
     job: Job,
     /// When it was last listed, or submitted.
@@ -93,6 +76,8 @@ struct Tracked {
     connected: bool,
     busy_at: Duration,
     has_joined: bool,
+    has_trained: bool,
+    has_finished: bool,
     is_proven: bool,
     /// We asked for its end, so that end is no news.
     dismissed: bool,
@@ -100,14 +85,14 @@ struct Tracked {
 
 impl Tracked {
     fn new(job: Job, now: Duration) -> Self {
-        let (listed, connected, has_joined, is_proven, dismissed) = Default::default();
-        Self { job, heard: now, listed, since: now, connected, busy_at: now, has_joined, is_proven, dismissed }
+        Self { job, heard: now, since: now, busy_at: now, ..Self::default() }
     }
 }
 
 pub struct Minder {
     pools: Vec<Pool>,
     health: Vec<Health>,
+    done: u64,
     jobs: BTreeMap<u64, Tracked>,
     poll: Duration,
     patience: Duration,
@@ -120,12 +105,15 @@ pub struct Minder {
 impl Minder {
     pub fn new(pools: Vec<Pool>, poll: Duration, patience: Duration) -> Self {
         let health = pools.iter().map(|_| Health::default()).collect();
-        let (jobs, next_look, outage, actions) = Default::default();
-        Self { pools, health, jobs, poll, patience, pause: poll / EAGERNESS, next_look, outage, actions }
+        let (done, jobs, next_look, outage, actions) = Default::default();
+        Self { pools, health, done, jobs, poll, patience, pause: poll / EAGERNESS, next_look, outage, actions }
     }
 
     /// Notes what the workers do, which costs Slurm nothing. Returns whether it is time to list the queue.
     pub fn observe(&mut self, work: &Work, now: Duration) -> bool {
+        if std::mem::replace(&mut self.done, work.done) != work.done || work.has_checkpoints {
+            self.health.iter_mut().for_each(Health::note_progress);
+        }
         let mut has_changed = false;
         for (id, it) in &mut self.jobs {
             let worker = work.workers.get(id);
@@ -134,13 +122,15 @@ impl Minder {
             }
             let Some(worker) = worker else { continue };
             it.has_joined = true;
+            it.has_trained |= worker.running > 0;
+            it.has_finished |= worker.finished > 0;
             if worker.running > 0 || work.ready > 0 {
                 it.busy_at = now;
             }
             let has_lasted = now >= it.since + SETTLING_TIME * self.poll && worker.unfit.is_none();
             if (worker.finished > 0 || has_lasted) && !std::mem::replace(&mut it.is_proven, true) {
                 let pool = self.pools.iter().position(|pool| pool.label == it.job.pool);
-                pool.into_iter().for_each(|pool| self.health[pool] = Health::default());
+                pool.into_iter().for_each(|pool| self.health[pool].note_sound_worker());
             }
         }
         if has_changed {
@@ -152,7 +142,7 @@ impl Minder {
     pub fn decide(&mut self, listing: Result<Vec<Job>, Refusal>, work: &Work, now: Duration) -> Vec<Action> {
         self.next_look = now + self.pause;
         self.pause = (self.pause * 2).min(self.poll);
-        self.health.iter_mut().for_each(|health| health.struck = false);
+        self.health.iter_mut().for_each(Health::begin_round);
         match listing {
             Ok(listing) => {
                 self.outage = None;
@@ -176,7 +166,7 @@ impl Minder {
                 let Pool { label, job_name, .. } = self.pools[pool].clone();
                 let job = Job { id, name: job_name, pool: label, state: "PENDING".to_owned(), ..Job::default() };
                 self.jobs.insert(id, Tracked::new(job, now));
-                self.health[pool].last.take_if(|setback| setback.job.is_none());
+                self.health[pool].note_submission();
             }
             Err(refusal) => {
                 let weight = if refusal.may_pass() { SLIGHT } else { GRAVE };
@@ -232,7 +222,12 @@ impl Minder {
             it.job.phase().is_over() || has_vanished
         };
         for (id, it) in self.jobs.extract_if(.., is_gone).collect::<Vec<_>>() {
+            let is_wasted = it.is_proven && it.has_trained && !it.has_finished && !work.has_checkpoints;
             let how = match it.job.phase() {
+                Phase::Ended if is_wasted && !it.dismissed => {
+                    self.note_waste(&it.job);
+                    continue;
+                }
                 _ if it.dismissed || it.is_proven => continue,
                 Phase::Removed => continue,
                 Phase::Ended => format!("ended as {}", it.job.condition()),
@@ -240,6 +235,19 @@ impl Minder {
             };
             let (weight, when) = if it.has_joined { (SLIGHT, "finished a run") } else { (GRAVE, "joined") };
             self.blame(&it.job, weight, format!("job {id} {how} before its worker had {when}"), now);
+        }
+    }
+
+    /// Otherwise a run that outlasts the time limit and never checkpoints would start again for ever.
+    fn note_waste(&mut self, job: &Job) {
+        let Some(pool) = self.pools.iter().position(|pool| pool.job_name == job.name) else { return };
+        let what = format!(
+            "job {} ended after {} with no run finished or checkpointed: raise `--time`, or have the program checkpoint",
+            job.id, job.time_used
+        );
+        let setback = Setback { what, job: Some(job.id) };
+        if self.health[pool].note_waste(&setback) {
+            self.actions.push(Action::Warn(setback));
         }
     }
 
@@ -303,27 +311,21 @@ impl Minder {
             }
             counts[pool] += 1;
             supply += if phase == Phase::Stuck { 0 } else { self.pools[pool].slots };
-            is_barred[pool] |= phase == Phase::Stuck || (self.is_on_trial(pool) && !it.is_proven);
+            is_barred[pool] |= phase == Phase::Stuck || (self.health[pool].is_on_trial() && !it.is_proven);
         }
         surplus.into_iter().for_each(|id| self.dismiss(id, true));
 
         for _ in 0..MOST_SUBMISSIONS_AT_ONCE {
             let has_room = |&pool: &usize| {
-                !is_barred[pool] && counts[pool] < self.pools[pool].most && now >= self.health[pool].resume
+                !is_barred[pool] && counts[pool] < self.pools[pool].most && self.health[pool].may_submit(now)
             };
             let next = (0..self.pools.len()).filter(has_room).min_by_key(|&pool| counts[pool]);
             let Some(pool) = next.filter(|_| supply < work.ready + work.running) else { break };
             self.actions.push(Action::Submit { pool });
             counts[pool] += 1;
             supply += self.pools[pool].slots;
-            is_barred[pool] = self.is_on_trial(pool);
+            is_barred[pool] = self.health[pool].is_on_trial();
         }
-    }
-
-    /// A pool whose jobs keep dying gets one at a time. A refusal costs no job, so it needs no such care.
-    fn is_on_trial(&self, pool: usize) -> bool {
-        let Health { rounds, last, .. } = &self.health[pool];
-        *rounds >= 2 && last.as_ref().is_some_and(|it| it.job.is_some())
     }
 
     fn blame(&mut self, job: &Job, weight: u32, what: String, now: Duration) {
@@ -334,14 +336,7 @@ impl Minder {
     }
 
     fn strike(&mut self, pool: usize, weight: u32, setback: Setback, now: Duration) {
-        let health = &mut self.health[pool];
-        if std::mem::replace(&mut health.struck, true) {
-            return;
-        }
-        let back_off = self.poll / EAGERNESS * ((1 << health.rounds.min(16)) - 1);
-        health.resume = now + back_off.min(LONGEST_BACK_OFF * self.poll);
-        (health.weight, health.rounds) = (health.weight + weight, health.rounds + 1);
-        if health.last.replace(setback.clone()).as_ref() != Some(&setback) {
+        if self.health[pool].strike(weight, &setback, now, self.poll / EAGERNESS) {
             self.actions.push(Action::Warn(setback));
         }
         self.look_soon(now);
@@ -349,10 +344,15 @@ impl Minder {
 
     fn give_up_if_hopeless(&mut self, work: &Work) {
         let has_workers = work.slots.iter().any(|it| it.1 > 0);
-        if !has_workers && work.ready > 0 && self.health.iter().all(|it| it.weight >= HOPELESS) {
+        if !has_workers && work.ready > 0 && self.health.iter().all(Health::is_hopeless) {
             self.actions.retain(|it| matches!(it, Action::Cancel { .. }));
-            self.actions.extend(self.health.iter().find_map(|it| it.last.clone()).map(Action::GiveUp));
+            let cause = self.setbacks().next().cloned();
+            self.actions.extend(cause.map(Action::GiveUp));
         }
+    }
+
+    fn setbacks(&self) -> impl Iterator<Item = &Setback> {
+        self.health.iter().flat_map(Health::setbacks)
     }
 
     pub fn jobs(&self) -> Vec<Job> {
@@ -375,7 +375,7 @@ impl Minder {
             _ => format!("{count} Slurm jobs are {condition}"),
         });
         let outage = self.outage.iter().map(|(_, refusal)| format!("squeue fails: {refusal}"));
-        let setbacks = self.health.iter().filter_map(|it| Some(it.last.as_ref()?.what.clone()));
+        let setbacks = self.setbacks().map(|it| it.what.clone());
         outage.chain(jobs).chain(setbacks).map(|it| it.replace('\n', " ")).collect()
     }
 }

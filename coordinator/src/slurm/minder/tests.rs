@@ -202,6 +202,22 @@ fn workers_that_never_work_are_not_replaced_for_ever() {
 }
 
 #[test]
+fn a_run_that_outlasts_every_job_does_not_start_again_for_ever() {
+    for (has_checkpoints, jobs) in [(false, 3), (true, 11)] {
+        let mut world = World::new(1, &[("a", 1, 9)]);
+        world.work.has_checkpoints = has_checkpoints;
+        for _ in 0..10 {
+            let [id] = world.pass(60)[..] else { break };
+            world.start(id, Worker { finished: 0, ..busy() });
+            world.pass(3600);
+            world.set(id, "FAILED", "");
+        }
+        world.pass(60);
+        assert_eq!((world.attempts, world.gave_up.is_some_and(|it| it.contains("--time"))), (jobs, !has_checkpoints));
+    }
+}
+
+#[test]
 fn a_pool_that_cannot_start_leaves_the_work_to_another_and_says_why() {
     let mut world = World::new(2, &[("a", 1, 9), ("b", 1, 9)]);
     world.pass(1);
@@ -243,5 +259,5 @@ fn an_earlier_coordinators_jobs_are_adopted_unless_they_wait_for_something_else(
     world.add(53, "s.a.old", "PENDING");
     world.add(54, "s.gone.old", "RUNNING");
     assert_eq!(world.pass(100), [51, 52, 1]);
-    assert!(world.minder.health[0].last.is_none());
+    assert!(world.minder.setbacks().next().is_none());
 }
