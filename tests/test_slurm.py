@@ -215,6 +215,7 @@ def test_a_restarted_coordinator_adopts_its_jobs(syrinx, slurm):
     assert "submitted" not in ends(second).log() and len(slurm.starts()) == 3
 
 
+@pytest.mark.slow
 def test_an_sbatch_that_times_out_yet_submits_and_a_failing_squeue_double_no_job(syrinx, slurm):
     slurm.counter(seeds=2)
     slurm.wrap(
@@ -235,6 +236,7 @@ def test_refusals_end_the_sweep_with_sbatchs_own_message(syrinx, slurm):
     assert "configuration is not available" in ends(slurm.start("--gpus", 5), 1).log().split("keep failing")[1]
 
 
+@pytest.mark.slow
 def test_workers_that_die_at_once_end_the_sweep_with_their_log(syrinx, slurm):
     syrinx.song()
     slurm.site("[jobs]\nsetup = 'echo began >>side.log; no-such-module load'")
