@@ -368,4 +368,5 @@ def test_the_papers_grid_with_a_preemption_and_an_outside_scancel_gives_a_local_
     ends(process, timeout=600)
     assert "PREEMPTION" in (syrinx.out / ".state" / "slurm" / f"{preempted}.log").read_text()
     assert syrinx.count() == 110 and syrinx.count("failures") == 0
-    assert digest(syrinx.out) == syrinx.undisturbed() and not slurm.jobs()
+    ends(syrinx.start_run("--out", "local"), timeout=600)
+    assert digest(syrinx.out) == digest(syrinx.folder / "local") and not slurm.jobs()
