@@ -139,6 +139,7 @@ impl Survival {
         let mut table = Table::new(&grouped.names(), &[COLUMNS.as_slice(), &Lacking::COLUMNS].concat());
         let (mut notes, mut all_lacking, mut extended) = (Vec::new(), Lacking::default(), 0);
         let is_tested = !self.by.is_empty() && data.stopped.is_none();
+        let mut hopeful = 0;
         let mut critical = std::collections::BTreeMap::new();
         for groups in grouped.families(self.within.len()) {
             let observed = groups.iter().map(|rows| clock.observe(rows)).collect::<Result<Vec<_>>>()?;
@@ -179,6 +180,10 @@ impl Survival {
                 row.push(precision.level().into());
                 table.rows.push(row.into_iter().chain(lacking.cells()).collect());
                 all_lacking = all_lacking + *lacking;
+                // Were a tenth of runs never to arrive, fewer than 29 would miss them all over 5% of the time.
+                let with_stragglers = mean.map(|mean| 0.9 * mean + 0.1 * horizon);
+                let is_beyond = bounds.zip(with_stragglers).is_some_and(|(bounds, mean)| mean > bounds.high);
+                hopeful += usize::from(n < 29 && times.len() == n && is_beyond);
                 extended += usize::from(n > 0 && !curve.is_complete() && curve.followed_until < horizon);
             }
             let others = confounders(data, &grouped, &groups);
@@ -192,6 +197,13 @@ impl Survival {
             table
                 .notes
                 .push(format!("The horizon is past the last run of {groups}, whose curve is held flat from there."));
+        }
+        if hopeful > 0 {
+            table.notes.push(format!(
+                "In {}, every run had the event early. So few runs may miss some that never do, and the interval \
+                 does not allow for those.",
+                words::count(hopeful, "group")
+            ));
         }
         if !is_tested {
             table.restyle(&["log_rank_chi2", "log_rank_p"], Style::Hidden);

@@ -49,6 +49,7 @@ impl Standing {
             Stop::Maximum => "maximum",
             Stop::Failed(_) => "failed run",
             Stop::NoValues => "no values",
+            Stop::AllTied => "all tied",
             Stop::NoMoreSeeds => "no more seeds",
         })
     }
@@ -108,28 +109,33 @@ impl Decisions {
         let mut table = Table::new(&keys, &COLUMNS);
         table.rows = shown.par_iter().zip(places).map(row).collect();
 
-        let difference = table.position("difference").expect("it is one of the columns");
-        let has_centre = |row: &Vec<Value>| row[difference] != Value::Null;
-        let (any, all) = (table.rows.iter().any(has_centre), table.rows.iter().all(has_centre));
-        let mut effects = Vec::new();
-        match any {
-            true => effects.push("difference is the median of a − b"),
+        let filled = |key: &str| {
+            table.position(key).map_or(0, |at| table.rows.iter().filter(|it| it[at] != Value::Null).count())
+        };
+        let (centres, leads, mut effects) = (filled("difference"), filled("lead"), String::new());
+        match centres > 0 {
+            true => effects += " difference is the median of a − b.",
             false => table.restyle(&["difference", "low", "high"], Style::Hidden),
         }
-        match all {
-            true => table.restyle(&["lead", "lead_low", "lead_high"], Style::Hidden),
-            false => effects.push("lead is the share of seeds with a > b less that with a < b"),
+        match leads > centres {
+            true => effects += " lead is the share of seeds with a > b less that with a < b.",
+            false => table.restyle(&["lead", "lead_low", "lead_high"], Style::Hidden),
+        }
+        if leads > 0 {
+            effects += &format!(
+                " The intervals are {} confidence sequences, which allow for the stopping but not for the number of \
+                 pairs.",
+                words::percent(level)
+            );
         }
         let mut subjects: Vec<String> = shown.iter().map(|(pair, _)| subject(pair)).collect();
         subjects.dedup();
         table.caption = format!(
             "{}: anytime-valid test by betting on runs paired by seed, two-sided, with Holm's adjustment over {} at \
-             alpha = {}. Here {}; the intervals are {} confidence sequences, not adjusted, which allow for the stopping.",
+             alpha = {}.{effects}",
             words::list(subjects),
             words::count(design.family(), "pair"),
             short(design.alpha),
-            words::list(effects),
-            words::percent(level),
         );
         table.notes = self.notes(&shown);
         table
@@ -163,6 +169,11 @@ impl Decisions {
             ),
         );
         note(&|_, it| it.stop == Some(Stop::NoValues), "no seed gave a value on both sides, so no more were run.");
+        note(
+            &|_, it| it.stop == Some(Stop::AllTied),
+            "every seed tied for so long that the maximum was unlikely to decide it. A rare difference may remain, \
+             and raising `seeds` goes on from here.",
+        );
         note(&|_, it| it.null > 0, "seeds for which a run reported no value are left out (n_null).");
         note(
             &|_, it| it.nan > 0,
@@ -183,7 +194,7 @@ impl Decisions {
         let others: std::collections::BTreeSet<_> = shown.iter().flat_map(|it| &it.0.also_differs).collect();
         note(
             &|pair, _| !pair.also_differs.is_empty(),
-            &format!("the two sides also differ in {}, so a difference may be its doing.", words::list(others)),
+            &format!("the two sides also differ in {}, which may be the cause.", words::list(others)),
         );
         note(
             &|pair, _| design.is_post_hoc(pair),

@@ -19,6 +19,9 @@ pub enum Stop {
     /// A run with this seed failed. To skip it would let luck choose the sample, since a retry may succeed.
     Failed(u64),
     NoValues,
+    /// Through a third of the maximum. By the rule of three, the rest would then hold at most about six seeds that do
+    /// not tie, and no decision at 0.05 is possible with fewer than seven.
+    AllTied,
     /// Only for a pair that the sweep did not name, and so ran no seeds for.
     NoMoreSeeds,
 }
@@ -99,12 +102,19 @@ impl Decisions {
 
     fn play(&mut self, places: std::ops::Range<u32>, results: &Results) {
         let Self { design, standings, .. } = self;
+        let patience = (design.seeds.count().div_ceil(3) as u32).max(MOST_SEEDS_WITHOUT_VALUES);
         for place in places {
             let mut is_moving = false;
             for (pair, standing) in design.pairs.iter().zip(&mut *standings).filter(|it| it.1.stop.is_none()) {
                 standing.take(pair, design.seeds.nth(place), results);
                 if standing.stop.is_none() && u64::from(standing.seeds) == design.seeds.count() {
                     standing.stop = Some(Stop::Maximum);
+                }
+                if standing.stop.is_none()
+                    && standing.seeds == patience
+                    && standing.evidence.differences().all(|it| it == 0.0)
+                {
+                    standing.stop = Some(Stop::AllTied);
                 }
                 is_moving = true;
             }

@@ -75,7 +75,8 @@ fn every_unusable_run_is_counted() {
 #[test]
 fn runs_that_never_arrive_are_censored_at_their_length() {
     let song = song(&[8]);
-    let (groups, _) = rows(song.path(), "survival --time episodes_to_criterion --by K");
+    let (groups, notes) = rows(song.path(), "survival --time episodes_to_criterion --by K");
+    assert_says(&notes, &["In 2 groups, every run had the event early"]);
     assert_eq!(
         pick(&groups[1..], &["K", "n", "events", "horizon", "mean_if_reached", "median"]),
         ["2 10 0 200.0 null null", "4 10 10 200.0 104.5 104.0", "8 10 10 200.0 54.5 54.0"]

@@ -115,6 +115,14 @@ fn rounds_and_the_maximum_change_no_decision() {
 }
 
 #[test]
+fn a_pair_that_only_ties_stops_at_a_third_of_the_maximum() {
+    for (most, expected) in [(15, (Stop::Maximum, 15)), (30, (Stop::AllTied, 20)), (300, (Stop::AllTied, 100))] {
+        let standing = &simulate(&design(all_pairs(2), most), &[0.0; 2], |_| 1.0, 0.0, 0).standings[0];
+        assert_eq!((standing.stop.unwrap(), standing.seeds), expected);
+    }
+}
+
+#[test]
 fn a_time_is_known_only_up_to_the_shorter_run() {
     let design = design(vec![pair([0, 1], "time", Some("length"))], 30);
     for (case, a, b, expected) in [
@@ -272,7 +280,7 @@ fn least(is_enough: impl Fn(usize) -> bool) -> usize {
 #[ignore = "prints the savings in docs/seeds.md, from the song grid in the folder $SONG"]
 fn print_savings() {
     let Ok(folder) = std::env::var("SONG") else { return println!("SONG names no results folder") };
-    let data = Dataset::results(folder.as_ref()).unwrap();
+    let data = Dataset::open(folder.as_ref(), &Default::default()).unwrap();
     let column = |name: &str| data.frame.numbers(name).unwrap().iter().collect::<Vec<_>>();
     let [t, k, seed, length, reward, time] =
         ["T", "K", "seed", "episodes", SONG_METRICS[0].0, SONG_METRICS[1].0].map(column);
@@ -281,12 +289,13 @@ fn print_savings() {
         let [t, k, seed] = [&t, &k, &seed].map(|it| it[row].unwrap() as i64);
         grid.entry((t, k)).or_default().insert(seed, [length[row], reward[row], time[row]]);
     }
+    let seeds = grid.values().map(BTreeMap::len).max().unwrap();
     println!("| Comparisons | Hardest pair | Power | Fixed n | Runs | Maximum | Mean runs | Ratio |");
     for (lengths, metrics) in [&[4, 8, 16][..], &[8]].into_iter().flat_map(|it| [(it, &[0, 1][..]), (it, &[0])]) {
         let (labels, runs): (Vec<_>, Vec<Vec<Run>>) = grid
             .iter()
             .filter(|it| lengths.contains(&it.0.0))
-            .map(|(label, runs)| (*label, runs.values().copied().collect()))
+            .map(|(label, runs)| (*label, runs.values().copied().cycle().take(seeds).collect()))
             .unzip();
         let alike = (0..labels.len())
             .flat_map(|a| (a + 1..labels.len()).map(move |b| (a, b)))
@@ -301,12 +310,12 @@ fn print_savings() {
         };
         println!("{} pairs, {} out of reach", family.pairs.len(), in_reach.iter().filter(|&&it| it <= 0.95).count());
         for power in [0.8, 0.95] {
-            let sizes = [true, false].map(|by_ranks| least(|n| hardest(family.fixed(n, by_ranks)).0 >= power));
-            let (n, most) = (sizes[0].min(sizes[1]), least(|most| hardest(family.sequential(most).0).0 >= power));
+            let n = least(|n| [true, false].into_iter().any(|by_ranks| hardest(family.fixed(n, by_ranks)).0 >= power));
+            let most = least(|most| hardest(family.sequential(most).0).0 >= power);
             let (rates, runs) = family.sequential(most);
             let (&(a, b, metric), fixed) = (hardest(rates).1, n * family.labels.len());
             println!(
-                "| T = {lengths:?}, {metrics:?} | {:?} v {:?}, {} | {power} | {n} of {sizes:?} | {fixed} | {most} | {runs:.0} | {:.2} |",
+                "| T = {lengths:?}, {metrics:?} | {:?} v {:?}, {} | {power} | {n} | {fixed} | {most} | {runs:.0} | {:.2} |",
                 family.labels[a],
                 family.labels[b],
                 SONG_METRICS[metric].0,
