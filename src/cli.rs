@@ -63,6 +63,8 @@ pub enum Command {
     Schema,
     #[command(hide = true, name = syrinx_experiments::command::SUPERVISE)]
     Supervise { scratch: PathBuf },
+    #[command(hide = true, subcommand)]
+    Pod(crate::commands::run::kubernetes::pod::Task),
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -86,6 +88,7 @@ pub enum Device {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum On {
     Slurm,
+    Kubernetes,
 }
 
 impl From<Device> for syrinx_worker::Device {
@@ -177,6 +180,8 @@ pub struct Run {
     pub format: syrinx_analysis::Format,
     #[command(flatten)]
     pub slurm: crate::commands::run::slurm::Flags,
+    #[command(flatten)]
+    pub kubernetes: crate::commands::run::kubernetes::Flags,
 }
 
 #[derive(Args)]

@@ -37,16 +37,24 @@ fn return_large_buffers() {
     }
 }
 
+fn run(arguments: cli::Run) -> anyhow::Result<Exit> {
+    use commands::run::{kubernetes, slurm};
+    match arguments.on {
+        Some(cli::On::Kubernetes) => kubernetes::run(arguments),
+        _ if arguments.kubernetes.pod_credentials.is_some() => kubernetes::pod::coordinate(arguments),
+        _ if let Err(problem) = arguments.kubernetes.require_none() => Err(problem.into()),
+        Some(cli::On::Slurm) => slurm::run(arguments),
+        None if arguments.one => commands::one::run(&arguments),
+        None => commands::run::run(arguments),
+    }
+}
+
 fn main() -> ExitCode {
     return_large_buffers();
     let cli = syrinx::parse::<Cli>(include_str!("examples.txt"));
     progress::start_logging(cli.verbose);
     let exit = match cli.command {
-        Command::Run(arguments) if arguments.one => commands::one::run(&arguments),
-        Command::Run(arguments) => match arguments.on {
-            None => commands::run::run(*arguments),
-            Some(cli::On::Slurm) => commands::run::slurm::run(*arguments),
-        },
+        Command::Run(arguments) => run(*arguments),
         Command::Plan(arguments) => commands::plan::run(&arguments),
         Command::Worker(arguments) => commands::worker::run(arguments),
         Command::Status(arguments) => commands::status::run(&arguments),
@@ -61,6 +69,7 @@ fn main() -> ExitCode {
         Command::Completions { shell } => commands::completions::run(shell),
         Command::Corpus(command) => commands::corpus::run(&command),
         Command::Schema => print::json(&syrinx_sweep::SweepFile::json_schema()).map(|()| Exit::Success),
+        Command::Pod(task) => commands::run::kubernetes::pod::run(task),
         Command::Supervise { scratch } => {
             syrinx_experiments::command::supervise(&scratch).map(|()| Exit::Success).map_err(Into::into)
         }

@@ -1,6 +1,7 @@
 //! The coordinator: a pure scheduler, and around it the gRPC service and the one writer of results.
 
 mod hub;
+pub mod kubernetes;
 pub mod map;
 mod network;
 mod run;

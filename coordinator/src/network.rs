@@ -19,6 +19,8 @@ pub struct Listen {
     /// A host, with or without a port.
     pub advertise: Option<String>,
     pub join_file: Option<PathBuf>,
+    /// Made beforehand, for workers that have their join file already. The default is the folder's own.
+    pub credentials: Option<PathBuf>,
 }
 
 pub struct Listener {
@@ -34,13 +36,13 @@ pub(crate) struct Invitation {
 
 /// The authority's own key is thrown away after signing these two, so nothing can mint a third.
 #[derive(Serialize, Deserialize)]
-struct Credentials {
+pub(crate) struct Credentials {
     authority: String,
     coordinator: Signed,
     worker: Signed,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Signed {
     certificate: String,
     key: String,
@@ -48,7 +50,7 @@ struct Signed {
 
 impl Credentials {
     /// They are valid from 1975 to 4096, so no clock can be too wrong for them.
-    fn generate() -> Result<Self> {
+    pub fn generate() -> Result<Self> {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         authority.distinguished_name.push(DnType::CommonName, format!("Syrinx sweep {:016x}", fastrand::u64(..)));
@@ -63,6 +65,11 @@ impl Credentials {
         };
         let coordinator = sign(SERVER_NAME, ExtendedKeyUsagePurpose::ServerAuth)?;
         Ok(Self { authority: pem, coordinator, worker: sign("worker.syrinx", ExtendedKeyUsagePurpose::ClientAuth)? })
+    }
+
+    pub fn join_file(&self, addresses: Vec<String>) -> JoinFile {
+        let (authority, Signed { certificate, key }) = (self.authority.clone(), self.worker.clone());
+        JoinFile { addresses, finished: false, authority, certificate, key }
     }
 
     /// Kept across restarts, so that a copy of the join file stays good.
@@ -95,14 +102,16 @@ impl Listener {
             rustix::process::Rlimit { current: limit.maximum.map(|it| it.min(65536)).max(limit.current), ..limit },
         );
 
-        let Credentials { authority, coordinator, worker } = Credentials::of(folder)?;
+        let credentials = match &listen.credentials {
+            Some(path) => serde_json::from_slice(&fs_err::read(path)?).ok().context("the credentials are damaged")?,
+            None => Credentials::of(folder)?,
+        };
+        let content = credentials.join_file(addresses(socket.local_addr()?, listen.advertise)?);
+        let Credentials { authority, coordinator, .. } = credentials;
         let tls = ServerTlsConfig::new()
             .identity(Identity::from_pem(coordinator.certificate, coordinator.key))
             .client_ca_root(Certificate::from_pem(&authority))
             .timeout(std::time::Duration::from_secs(30));
-        let addresses = addresses(socket.local_addr()?, listen.advertise)?;
-        let content =
-            JoinFile { addresses, finished: false, authority, certificate: worker.certificate, key: worker.key };
         let path = listen.join_file.unwrap_or_else(|| folder.state().join("join.json"));
         if path.metadata().is_ok_and(|it| it.len() > 0) && JoinFile::read(&path).is_err() {
             let help = "remove it, or give `--join-file` another path";
@@ -113,7 +122,9 @@ impl Listener {
             .write()
             .map_err(|error| Problem::new(format!("{error:#}"), "give `--join-file` a path in a folder that exists"))?;
         let (address, path) = (&invitation.content.addresses[0], invitation.path.display());
-        tracing::info!("listening on {address}; start workers with: syrinx worker --join {path}");
+        if listen.credentials.is_none() {
+            tracing::info!("listening on {address}; start workers with: syrinx worker --join {path}");
+        }
         Ok(Self { socket, tls, invitation })
     }
 }

@@ -1,5 +1,6 @@
 //! `syrinx run`: a coordinator, and a worker beside it on a private socket.
 
+pub mod kubernetes;
 pub(super) mod preflight;
 pub mod slurm;
 
@@ -69,6 +70,7 @@ fn coordinate(
         address,
         advertise: arguments.advertise,
         join_file: arguments.join_file,
+        credentials: arguments.kubernetes.pod_credentials.clone(),
     });
     let listener = listen.map(|listen| Listener::open(listen, folder)).transpose()?;
     let new = wanted.difference_len(&done);
@@ -125,7 +127,8 @@ fn coordinate(
 
     let exit = tell_outcome(&loaded, &ending, kept, started.elapsed());
     drop(page);
-    if !ending.interrupted && ending.status.done > 0 {
+    // From a pod, results are shown once they have been copied out.
+    if !ending.interrupted && ending.status.done > 0 && arguments.kubernetes.pod_credentials.is_none() {
         show_results(loaded, arguments.format, !arguments.no_report);
     }
     Ok(exit)

@@ -26,7 +26,8 @@ async fn rig() -> Rig {
     let (plan, folder) = (plan(&[1.0], 2, 0, false), tempfile::tempdir().unwrap());
     let (store, done) = Store::open(Folder(folder.path().into()), plan.clone(), Remedies::default()).unwrap();
     let path = folder.path().join("join.json");
-    let listen = Listen { address: "127.0.0.1:0".into(), advertise: None, join_file: Some(path.clone()) };
+    let listen =
+        Listen { address: "127.0.0.1:0".into(), advertise: None, join_file: Some(path.clone()), credentials: None };
     let listener = Listener::open(listen, &store.folder).unwrap();
     let coordinator = Coordinator::start(plan.clone(), store, done, every_run(&plan), LEASE, Some(listener)).unwrap();
     let join = JoinFile::read(&path).unwrap();

@@ -57,7 +57,7 @@ fn pack_folders(plan: &mut Plan, experiment: &dyn Experiment) -> anyhow::Result<
     Ok(())
 }
 
-fn check_files(plan: &Plan, experiment: &dyn Experiment) -> Result<(), Problem> {
+pub fn check_files(plan: &Plan, experiment: &dyn Experiment) -> Result<(), Problem> {
     // Text may name something inside a file, as speakers do.
     let is_file = || plan.declaration.parameters.iter().map(|it| matches!(it.kind, Kind::File | Kind::Text));
     let mut seen = HashSet::new();

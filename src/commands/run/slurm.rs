@@ -2,7 +2,7 @@
 
 mod flags;
 mod jobs;
-mod pools;
+pub(super) mod pools;
 
 use std::ffi::OsString;
 use std::time::Duration;

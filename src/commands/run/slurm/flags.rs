@@ -26,16 +26,16 @@ pub struct Flags {
     #[arg(long)]
     time: Option<TimeLimit>,
     /// Cores for each worker [default: 4, or what its GPUs' runs need]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", help_heading = "Workers on a cluster")]
     cores: Option<NonZeroU32>,
     /// GPUs for each worker, such as 1 or a100:2 [default: what a run needs]
-    #[arg(long, value_name = "[TYPE:]N")]
+    #[arg(long, value_name = "[TYPE:]N", help_heading = "Workers on a cluster")]
     gpus: Option<Gpus>,
-    /// Memory for each worker, such as 8G [default: the partition's]
-    #[arg(long, value_name = "SIZE")]
+    /// Memory for each worker, such as 8G [default: the partition's; on Kubernetes, by its cores and GPUs]
+    #[arg(long, value_name = "SIZE", help_heading = "Workers on a cluster")]
     memory: Option<String>,
     /// The most workers at a time [default: 16]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", help_heading = "Workers on a cluster")]
     workers: Option<NonZeroU32>,
     /// One more option for sbatch, such as --sbatch=--qos=high; may be repeated
     #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
@@ -46,7 +46,13 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub(super) fn request(&self) -> Request {
+    /// Whether any was given that has no meaning for another scheduler.
+    pub fn are_for_slurm_only(&self) -> bool {
+        let named = self.site.is_some() || self.partition.is_some() || self.account.is_some();
+        named || self.time.is_some() || !self.sbatch.is_empty()
+    }
+
+    pub fn request(&self) -> Request {
         Request {
             partition: self.partition.clone(),
             account: self.account.clone(),

@@ -16,7 +16,7 @@ use crate::load::Loaded;
 
 /// Small jobs start soonest, since they fit between others.
 const USUAL_CORES: u32 = 4;
-const USUAL_WORKERS: u32 = 16;
+pub const USUAL_WORKERS: u32 = 16;
 const MOST_CORES: u32 = 4096;
 
 /// A pool in which no run fits is left out, so that one site file serves every sweep.
@@ -79,7 +79,7 @@ fn gpus(request: &Request) -> u32 {
 }
 
 /// A job's cores, and the runs that it holds at a time.
-fn size(request: &Request, device: Device, settings: &Settings) -> Result<(u32, usize), String> {
+pub fn size(request: &Request, device: Device, settings: &Settings) -> Result<(u32, usize), String> {
     let granted = || (0..gpus(request)).map(|it| it.to_string()).collect();
     let slots = |cores| match Capacity::new(cores, device.into(), settings, granted) {
         Ok(capacity) if cores <= MOST_CORES => Ok(capacity.slots.len()),

@@ -1,0 +1,33 @@
+//! The coordinator's health check, over the same mutual TLS as a worker's connection.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use syrinx_proto::{JoinFile, SERVER_NAME};
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+
+/// Less than the kubelet allows, so that its event has our reason.
+const PATIENCE: Duration = Duration::from_secs(8);
+
+pub async fn probe(join_file: &Path) -> Result<()> {
+    let file = JoinFile::read(join_file).context("the coordinator is still starting")?;
+    // It closes its port a little before it exits.
+    if file.finished {
+        return Ok(());
+    }
+    let tls = ClientTlsConfig::new()
+        .domain_name(SERVER_NAME)
+        .ca_certificate(Certificate::from_pem(file.authority))
+        .identity(Identity::from_pem(file.certificate, file.key));
+    let address = file.addresses.first().context("the join file names no address")?;
+    let check = async {
+        let channel = Endpoint::from_shared(format!("https://{address}"))?.tls_config(tls)?.connect().await?;
+        anyhow::Ok(HealthClient::new(channel).check(HealthCheckRequest::default()).await?.into_inner().status())
+    };
+    let status = tokio::time::timeout(PATIENCE, check).await.context("the coordinator does not answer")??;
+    ensure!(status == ServingStatus::Serving, "the coordinator says {}", status.as_str_name());
+    Ok(())
+}
