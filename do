@@ -1,6 +1,7 @@
 #!/bin/sh
 # Sets up what a task needs, then does it.
 #   ./do run [--cuda] SWEEP [OPTIONS]   build everything, then `syrinx run SWEEP OPTIONS`
+#   ./do speech [OPTIONS]               the same for the small speech sweep, on a corpus that it synthesises
 #   ./do build [--cuda]                 build everything into target/release
 #   ./do install [--cuda] [FOLDER]      build, and copy the executables to FOLDER (default: Cargo's bin)
 #   ./do release                        build an archive for other machines, in target/dist
@@ -62,6 +63,12 @@ run)
     build
     exec "$built/syrinx" run "$@"
     ;;
+speech)
+    build
+    [ -d results/synthetic-corpus ] || "$built/syrinx" corpus synthesise results/synthetic-corpus
+    exec "$built/syrinx" run "$root/sweeps/speech-small.toml" --set corpus=results/synthetic-corpus \
+        --out results/speech-synthetic "$@"
+    ;;
 build)
     [ $# -eq 0 ] || refuse "unknown argument $1" "./do build takes only --cuda"
     build
@@ -104,6 +111,8 @@ test)
     build
     cd "$root"
     python_with tests tests/requirements.txt
+    # The tests' corpora stay out of the user's cache.
+    export XDG_CACHE_HOME="$root/target/tmp/cache"
     cargo test --release --locked --workspace
     pytest "$@"
     ;;

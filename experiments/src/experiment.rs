@@ -22,6 +22,11 @@ pub trait Experiment: Send + Sync {
         Ok(())
     }
 
+    /// Whether a GPU is the better for training several of its seeds at once.
+    fn batches_seeds(&self) -> bool {
+        true
+    }
+
     /// For an experiment whose file parameters name folders.
     fn folders(&self) -> Option<Folders> {
         None

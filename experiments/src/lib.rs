@@ -9,6 +9,7 @@ pub mod random;
 mod scratch;
 mod sheet;
 pub mod song;
+pub mod speech;
 pub mod tensors;
 pub mod torch;
 
@@ -18,6 +19,6 @@ pub use experiment::{
 pub use fearless_simd::Level;
 pub use scratch::{OwnedFolder, private_folder};
 
-pub const EXPERIMENTS: &[&dyn Experiment] = &[&song::Song, &alien::Alien, &command::Command];
+pub const EXPERIMENTS: &[&dyn Experiment] = &[&song::Song, &alien::Alien, &speech::Speech, &command::Command];
 
-pub const ENGINES: &[Engine] = &[song::native::ENGINE, torch::SONG, torch::ALIEN, command::ENGINE];
+pub const ENGINES: &[Engine] = &[song::native::ENGINE, torch::SONG, torch::ALIEN, torch::SPEECH, command::ENGINE];

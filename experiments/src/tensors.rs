@@ -30,6 +30,12 @@ elements!(f32: F32, f64: F64, u32: U32, u64: U64);
 #[error("the checkpoint is damaged: {0}")]
 pub struct Damaged(pub String);
 
+impl From<Damaged> for io::Error {
+    fn from(damaged: Damaged) -> Self {
+        io::Error::other(damaged)
+    }
+}
+
 fn damaged(reason: impl ToString) -> Damaged {
     Damaged(reason.to_string())
 }

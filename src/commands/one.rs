@@ -44,7 +44,7 @@ impl Host for Foreground<'_> {
         let key = (self.inputs.0.identity.of(condition), name.to_owned());
         let mut blob = new_blob();
         blob.write_all(self.artifacts.get(&key).ok_or(io::ErrorKind::NotFound)?)?;
-        blob.rewind().map(|()| blob)
+        Ok(blob)
     }
 }
 

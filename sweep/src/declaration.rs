@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::format::NOTES_EXHIBIT;
 use crate::{Parameter, Problem, Span, Value, ValueType};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,4 +125,12 @@ pub struct Exhibit {
     pub depends_on: &'static [&'static str],
     pub columns: &'static [(&'static str, ValueType)],
     pub rows: Vec<Vec<Value>>,
+}
+
+impl Exhibit {
+    /// Sentences that no reader of the results should miss. The report opens with them.
+    pub fn notes(depends_on: &'static [&'static str], notes: Vec<String>) -> Self {
+        let rows = notes.iter().map(|note| vec![note.as_str().into()]).collect();
+        Self { name: NOTES_EXHIBIT, depends_on, columns: &[(NOTES_EXHIBIT, ValueType::Text)], rows }
+    }
 }

@@ -17,6 +17,8 @@ pub const INPUTS_FILE: &str = "inputs.json";
 /// What a sweep that adds seeds until decided has set out to decide.
 pub const COMPARISONS_FILE: &str = "comparisons.json";
 pub const EXHIBITS_FOLDER: &str = "exhibits";
+/// The name of an exhibit, and of its column, whose text the report opens with.
+pub const NOTES_EXHIBIT: &str = "notes";
 pub const REPORT_FILE: &str = "report.html";
 pub const REPORT_FOLDER: &str = "report";
 

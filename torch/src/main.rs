@@ -7,6 +7,7 @@ mod arrays;
 mod cohort;
 mod device;
 mod song;
+mod speech;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -19,8 +20,11 @@ use crate::cohort::Bench;
 
 type Train = fn(&Bench, &[Value], &[u64], &mut dyn Host) -> std::io::Result<Vec<Outcome>>;
 
-const ENGINES: &[(&dyn Experiment, Train)] =
-    &[(&syrinx_experiments::song::Song, song::train), (&syrinx_experiments::alien::Alien, alien::train)];
+const ENGINES: &[(&dyn Experiment, Train)] = &[
+    (&syrinx_experiments::song::Song, song::train),
+    (&syrinx_experiments::alien::Alien, alien::train),
+    (&syrinx_experiments::speech::Speech, speech::train),
+];
 
 struct Engine {
     train: Train,

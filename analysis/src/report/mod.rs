@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use syrinx_sweep::Value;
-use syrinx_sweep::format::SWEEP_FILE;
+use syrinx_sweep::format::{NOTES_EXHIBIT, SWEEP_FILE};
 
 pub(crate) use self::{bars::Bars, curves::Curves, fit::Fit, heatmap::Heatmap, lines::Lines, published::Published};
 use crate::commands::Overview;
@@ -45,6 +45,8 @@ pub struct Report {
     pub title: String,
     /// What the results hold and lack, in a sentence or two.
     pub status: String,
+    /// What the experiment says about them.
+    pub notes: Vec<String>,
     pub parts: Vec<Part>,
     /// The title of each section that does not apply to these results, and why.
     pub skipped: Vec<(String, String)>,
@@ -92,6 +94,7 @@ impl Report {
             folder: folder.to_owned(),
             title: plan.title.take().or(name).unwrap_or_default(),
             status: status(&data, filters),
+            notes: notes(&data)?,
             parts: vec![conditions(&data)?],
             skipped: Vec::new(),
             constants: Vec::new(),
@@ -154,7 +157,8 @@ impl Report {
             let titles = words::some_of(alike.iter().map(|(title, _)| format!("\"{title}\"")), 3);
             format!("Not carried out, because {}: {titles}.", alike[0].1)
         });
-        let notes: Vec<String> = skipped.chain(published.flat_map(|it| it.table.notes.first().cloned())).collect();
+        let notes: Vec<String> =
+            skipped.chain(published.flat_map(|it| it.table.notes.first().cloned())).chain(self.notes.clone()).collect();
         if format == Format::Table && !notes.is_empty() {
             blocks.push(Table { notes, ..Table::default() }.terminal_notes());
         }
@@ -187,6 +191,11 @@ fn status(data: &Dataset, filters: &Filters) -> String {
         }
     };
     format!("{runs} in {conditions}{experiment}{only}. {lacking}")
+}
+
+fn notes(data: &Dataset) -> Result<Vec<String>> {
+    let Ok(exhibit) = Heatmap::open_exhibit(data, NOTES_EXHIBIT) else { return Ok(Vec::new()) };
+    Ok(exhibit.frame.factor(NOTES_EXHIBIT)?.levels.iter().map(Value::to_string).collect())
 }
 
 fn conditions(data: &Dataset) -> Result<Part> {

@@ -14,6 +14,7 @@ const PHONE_WIDTH: f64 = 360.0;
 
 pub fn html(report: &Report) -> String {
     let (title, status) = (markup(&report.title), markup(&report.status));
+    let notes: String = report.notes.iter().map(|note| format!("<p><strong>{}</strong></p>\n", markup(note))).collect();
     let contents: String = report
         .parts
         .iter()
@@ -29,7 +30,7 @@ pub fn html(report: &Report) -> String {
         "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n<title>{title}</title>\n\
          \
-         <style>\n{}</style>\n</head>\n<body>\n<h1>{title}</h1>\n<p>{status}</p>\n{skipped}\n<nav><ol>{contents}</ol></nav>\n\
+         <style>\n{}</style>\n</head>\n<body>\n<h1>{title}</h1>\n<p>{status}</p>\n{notes}{skipped}\n<nav><ol>{contents}</ol></nav>\n\
          {}{}{}<footer>Written by syrinx-analysis {}.</footer>\n</body>\n</html>\n",
         include_str!("page.css"),
         report.parts.iter().enumerate().map(|(index, part)| section(index + 1, part)).collect::<String>(),

@@ -2,6 +2,8 @@
 //!
 //! Several seeds, the *members* of a cohort, step together so that an engine can batch their networks.
 
+use syrinx_sweep::Invalid;
+
 use super::game::{Action, Deck, Game, Rules, Transition, View};
 use super::replay::Replay;
 use super::{Dice, Progress};
@@ -25,6 +27,16 @@ pub struct Settings {
     pub epsilon_floor: f64,
     /// Episodes in which ε's excess over its floor falls by a factor of e.
     pub epsilon_decay: f64,
+}
+
+impl Settings {
+    pub fn check(&self) -> Result<(), Invalid> {
+        if self.memory >= self.batch_size {
+            return Ok(());
+        }
+        let problem = format!("a memory of {} never holds a batch of {}", self.memory, self.batch_size);
+        Err(Invalid::new(&["memory", "batch_size"], problem, "raise `memory` or lower `batch_size`"))
+    }
 }
 
 /// What an action's value should have been.

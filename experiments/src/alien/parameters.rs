@@ -213,10 +213,7 @@ impl Parameters {
             let remedy = "list from 1 to 10 of the 11 numbers";
             return Err(Invalid::new(&["trained_tokens"], "some tokens must be trained, and some novel", remedy));
         }
-        if let Some(memory) = self.memory.filter(|memory| *memory < self.batch_size) {
-            let problem = format!("a memory of {memory} never holds a batch of {}", self.batch_size);
-            return Err(Invalid::new(&["memory", "batch_size"], problem, "raise `memory` or lower `batch_size`"));
-        }
+        self.dqn().map_or(Ok(()), |settings| settings.check())?;
         if let Some(turn) = self.turn_ms.filter(|turn| *turn >= self.last_ms()) {
             let problem = format!("offset tokens would start to move at {turn} ms, but end at {} ms", self.last_ms());
             let remedy = "lower `turn_ms`, or raise `frames` or `frame_ms`";

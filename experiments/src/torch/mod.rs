@@ -16,12 +16,14 @@ pub use wire::{Placement, Start};
 
 use crate::alien::Alien;
 use crate::song::Song;
+use crate::speech::Speech;
 use crate::{Engine, Experiment};
 
 pub const NAME: &str = "torch";
 
 pub const SONG: Engine = Engine { experiment: &Song, name: NAME, start: |setup| proxy::start(&Song, setup) };
 pub const ALIEN: Engine = Engine { experiment: &Alien, name: NAME, start: |setup| proxy::start(&Alien, setup) };
+pub const SPEECH: Engine = Engine { experiment: &Speech, name: NAME, start: |setup| proxy::start(&Speech, setup) };
 
 /// The error says how to get it.
 pub fn executable() -> Result<PathBuf, String> {

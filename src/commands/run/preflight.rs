@@ -9,7 +9,7 @@ use syrinx_worker::{Capacity, granted_gpus};
 
 use crate::cli::{self, Device};
 use crate::exhibits::LocalInputs;
-use crate::load::{Loaded, load};
+use crate::load::{Loaded, experiment, load};
 
 /// Processes take turns on a GPU, so one with many seeds does better than several with few.
 const GPU_SHARE: f64 = 1.0;
@@ -36,6 +36,9 @@ pub fn prepare(arguments: &cli::Run) -> anyhow::Result<(Loaded, Result<Capacity,
 }
 
 fn widen_cohorts(plan: &mut Plan) {
+    if !experiment(&plan.declaration.name, 0..0).is_ok_and(Experiment::batches_seeds) {
+        return;
+    }
     let on_torch = plan.conditions.iter_mut().filter(|it| plan.engines[usize::from(it.engine)] == torch::NAME);
     on_torch.for_each(|condition| condition.together *= GPU_COHORT_FACTOR);
 }

@@ -49,7 +49,7 @@ pub fn train(bench: &Bench, condition: &[Value], seeds: &[u64], host: &mut dyn H
     let keep_weights = bench.keep_weights == Some(true);
     let mut runs = Runs { parameters: &parameters, seeds, keep_weights, deck, learners };
     for (member, saved) in checkpoints(seeds, host)?.into_iter().enumerate() {
-        saved.map(|saved| runs.restore(member, &saved)).transpose().map_err(io::Error::other)?;
+        saved.map(|saved| runs.restore(member, &saved)).transpose()?;
     }
     drive(&mut runs, seeds, host)
 }
