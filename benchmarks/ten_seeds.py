@@ -23,11 +23,15 @@ class Studies:
 
     def __init__(self, folder: Path) -> None:
         self.runs = duckdb.read_parquet(str(folder / "runs" / "*.parquet"))
+        # A sweep that is under way has more seeds of some conditions than of others.
+        fewest = min((count for (count,) in self.runs.aggregate("count(*)", "T, K").fetchall()), default=0)
+        self.seeds = fewest - fewest % SEEDS
 
     def values(self, expression: str, notes: int, rewards: int) -> np.ndarray:
-        rows = self.runs.filter(f"T = {notes} and K = {rewards}").order("seed").select(f"seed, {expression}").fetchall()
-        if not rows or len(rows) % SEEDS or [seed for seed, _ in rows] != list(range(len(rows))):
-            raise SystemExit(f"T = {notes}, K = {rewards} needs one run for each seed up to a multiple of {SEEDS}")
+        runs = self.runs.filter(f"T = {notes} and K = {rewards} and seed < {self.seeds}")
+        rows = runs.order("seed").select(f"seed, {expression}").fetchall()
+        if not rows or [seed for seed, _ in rows] != list(range(self.seeds)):
+            raise SystemExit(f"T = {notes}, K = {rewards} needs one run for each seed below {self.seeds or SEEDS}")
         return np.array([value for _, value in rows], dtype=float).reshape(-1, SEEDS)
 
     def reached(self, notes: int, rewards: int) -> np.ndarray:
