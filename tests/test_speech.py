@@ -50,6 +50,10 @@ def test_the_small_sweep_runs_and_its_report_says_synthetic(speech):
     assert "The corpus is synthetic" in page and "The corpus is synthetic" in ran.out()
     assert page.count("<li>Fit to people") == 1 and page.count("</figure>") == 8
     assert speech.query("select count(*), bool_and(synthetic), count(distinct triples) from {runs}") == [(14, True, 1)]
+    cells = speech.query("select distinct native, model, coalesce(tokens, 'null') from {runs}")
+    rows = [",".join([*cell, "abx", "0.75"]) for cell in cells]
+    (speech.out / "human.csv").write_text("\n".join(["native,model,tokens,metric,accuracy", *rows]))
+    assert "Not carried out" not in speech("report", speech.out, program="syrinx-analysis").out()
     starts = """select count(*) from {runs} a join {runs} b using (seed)
                 where b.native = 'japanese' and b.model = 'none' and a.abx_before = b.abx and a.abx != b.abx"""
     assert speech.query(starts) == [(8,)]
@@ -143,10 +147,11 @@ def test_stronger_consolidation_keeps_more_native_accuracy(speech):
     ("settings", "message"),
     [
         (
-            ["test_speakers=s1", "training_speakers=english-synthetic"],
+            ["test_speakers=english-synthetic/s1", "training_speakers=english-synthetic"],
             "english-synthetic/s1 is in both training and test",
         ),
-        (["test_speakers=s1", "validation_speakers=S1"], "is in both validation and test"),
+        (["validation_speakers=S6"], "is in both validation and test"),
+        (["test_speakers=s1"], "may be english-synthetic/s1 or japanese-synthetic/s1"),
         (["test_speakers=englsh-synthetic"], "did you mean english-synthetic?"),
         (["validation_speakers=japanese-synthetic"], "no Japanese speaker is left"),
         (["native=none", "model=dqn"], "only be taught to a native listener"),

@@ -5,6 +5,9 @@ use syrinx_sweep::nearest;
 
 use super::Parameters;
 
+/// A test speaker's activations and distances are held at once. This is about 85 minutes of one person.
+pub const MOST_LIQUIDS: usize = 5000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Training,
@@ -35,7 +38,7 @@ pub fn roles(parameters: &Parameters, speakers: &[Speaker], liquids: &[usize]) -
     if test.is_empty() {
         test.extend(places().filter(|&it| speakers[it].is_test));
         if !test.iter().any(|&it| speakers[it].language == Language::English) {
-            test.extend(places().rev().max_by_key(|&it| liquids[it]));
+            test.extend(places().rev().max_by_key(|&it| (liquids[it] <= MOST_LIQUIDS, liquids[it])));
         }
     }
     let validation = named(Role::Validation, &parameters.validation_speakers)?;
@@ -74,5 +77,14 @@ fn find(role: Role, name: &str, speakers: &[Speaker]) -> Result<Vec<usize>, Stri
             near.first().map_or("`syrinx corpus describe` lists them".into(), |it| format!("did you mean {it}?"));
         return Err(format!("`{}_speakers` names {name}, but the corpus has no such speaker: {help}", role.name()));
     }
-    Ok(found)
+    let is_own_name = |&it: &usize| spellings(&speakers[it])[2].eq_ignore_ascii_case(name);
+    match found[..] {
+        [first, second, ..] if found.iter().any(is_own_name) => Err(format!(
+            "`{}_speakers` names {name}, which may be {} or {}: write the whole name",
+            role.name(),
+            speakers[first].name,
+            speakers[second].name
+        )),
+        _ => Ok(found),
+    }
 }

@@ -92,7 +92,7 @@ parameters! {
         tokens_each: Option<usize> = of_learners(Parameter::integer("tokens_each", 32, 1..=1024)),
         /// Step size of gradient descent on English.
         learning_rate: Option<f64> = of_learners(Parameter::float("learning_rate", 0.1, 0.0..=1e30)),
-        /// λ‡ of elastic weight consolidation, which adds λ·Σ F·(θ − θ_native)² to the loss.
+        /// λ‡ of elastic weight consolidation, which adds λ·Σ F·(θ − θ_native)² to the loss. It never pulls past θ_native.
         ewc: Option<f64> = of_learners(Parameter::float("ewc", 1.0, 0.0..=1e30)),
         /// How many convolutions, from the first, stay as they are, with their batch norms.
         frozen_layers: Option<usize> = of_learners(Parameter::integer("frozen_layers", 0, 0..=3)),

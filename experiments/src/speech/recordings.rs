@@ -4,7 +4,7 @@ use std::io;
 
 use syrinx_corpus::{COEFFICIENTS, FRAMES, Features, Language};
 
-use super::cast::{self, Role};
+use super::cast::{self, MOST_LIQUIDS, Role};
 use super::parameters::Normalise;
 use super::{Native, Parameters};
 use crate::Inputs;
@@ -17,8 +17,8 @@ pub const CATEGORY_PHONES: [&str; CATEGORIES] = ["R", "L", "D", "G"];
 /// The size of a set of fixed tokens.
 pub const FEW: usize = 4;
 
-/// A test speaker's activations and distances are held at once. This is about 85 minutes of one person.
-const MOST_LIQUIDS: usize = 5000;
+/// Channels times a test speaker's tokens: 1 GB at the first convolution.
+const MOST_MAPS: usize = 400_000;
 
 pub struct Recordings {
     pub(super) features: Features,
@@ -44,11 +44,11 @@ impl Recordings {
         }
         let counts: Vec<_> = it.liquids.iter().map(Vec::len).collect();
         it.roles = cast::roles(parameters, it.features.speakers(), &counts).map_err(io::Error::other)?;
-        it.check().map_err(io::Error::other)?;
+        it.check(parameters.channels).map_err(io::Error::other)?;
         Ok(it)
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self, channels: usize) -> Result<(), String> {
         if self.with_role(Role::Training, Language::Japanese).is_empty() {
             return Err("no Japanese speaker is left for training".to_owned());
         }
@@ -56,13 +56,15 @@ impl Recordings {
         {
             return Err(format!("the English training speakers have fewer than {FEW} tokens of {phone}"));
         }
-        if let Some((speaker, tokens)) = self.tested().find(|it| it.1.len() > MOST_LIQUIDS) {
+        let limit = MOST_LIQUIDS.min(MOST_MAPS / channels);
+        if let Some((speaker, tokens)) = self.tested().find(|it| it.1.len() > limit) {
             let (name, count) = (&self.features.speakers()[speaker].name, tokens.len());
             return Err(format!(
-                "the test speaker {name} has {count} tokens of r and l, and the limit is {MOST_LIQUIDS}"
+                "the test speaker {name} has {count} tokens of r and l, and the limit with {channels} channels is {limit}: \
+                 name others in `test_speakers`, or give it fewer files"
             ));
         }
-        if self.tested().all(|(_, tokens)| super::abx::triples(&self.items(tokens)) == 0) {
+        if self.tested().next().is_none() {
             return Err("no test speaker has r and l between the same neighbours, and one of them elsewhere: name others in `test_speakers`".to_owned());
         }
         Ok(())
@@ -109,10 +111,12 @@ impl Recordings {
         tokens
     }
 
-    /// Each test speaker, with its tokens of r and l.
+    /// Each test speaker who has a triple, with its tokens of r and l.
     pub(super) fn tested(&self) -> impl Iterator<Item = (usize, &[usize])> {
         let speakers = self.liquids.iter().map(Vec::as_slice).enumerate();
-        speakers.filter(|(speaker, tokens)| self.roles[*speaker] == Role::Test && !tokens.is_empty())
+        speakers.filter(|(speaker, tokens)| {
+            self.roles[*speaker] == Role::Test && super::abx::triples(&self.items(tokens)) > 0
+        })
     }
 
     pub(super) fn items(&self, tokens: &[usize]) -> Vec<super::abx::Item> {

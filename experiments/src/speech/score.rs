@@ -40,7 +40,10 @@ pub(super) fn metrics() -> Vec<Metric> {
     let reference = |metric| Metric { kind: MetricKind::Reference, ..metric };
     abx.chain([
         Metric::float("abx_before", "`abx` of the native listener that this run started from."),
-        Metric::float("native_accuracy", "Share of the native language's training tokens classified rightly."),
+        Metric::float(
+            "native_accuracy",
+            "Share of the native language's training tokens whose own node is the largest, new nodes included.",
+        ),
         Metric::float("validation_accuracy", "The same for its validation speakers, if there are any."),
         Metric::new("updates", ValueType::Integer, "Steps of gradient descent in this run."),
         reference(Metric::new("triples", ValueType::Integer, "The triples behind each ABX score.")),
