@@ -28,8 +28,8 @@ from torch.nn import functional as F
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "benchmarks" / "peers"))
 
-import alien_torch  # noqa: E402
-import speech_torch as peer  # noqa: E402
+import alien_torch
+import speech_torch as peer
 
 SWEEP = """
 experiment = "speech"
