@@ -6,11 +6,11 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray, new_null_array,
 };
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type, Int64Type, SchemaRef};
+use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, SchemaRef};
 use arrow::error::ArrowError;
 
 use crate::format::{RUN_ID, SEED};
-use crate::schema::NEUTRAL_KEY;
+use crate::schema::{NEUTRAL_KEY, ONLY_WHEN_KEY};
 use crate::{Declaration, Point, Value};
 
 /// A timestamp is given as an integer of its unit.
@@ -70,15 +70,28 @@ impl<'a> Conditions<'a> {
 
 /// The same rows under a schema that has grown since they were written.
 pub fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
-    let columns = schema.fields().iter().map(|field| {
-        match (batch.column_by_name(field.name()), field.metadata().get(NEUTRAL_KEY)) {
-            (Some(column), _) => cast(column, field.data_type()),
-            (None, None) => Ok(new_null_array(field.data_type(), batch.num_rows())),
-            (None, Some(json)) => {
-                let neutral: Value = serde_json::from_str(json).map_err(|it| ArrowError::JsonError(it.to_string()))?;
-                array(field.data_type(), std::iter::repeat_n(&neutral, batch.num_rows()))
+    let mut columns: Vec<ArrayRef> = Vec::new();
+    for field in schema.fields() {
+        columns.push(match (batch.column_by_name(field.name()), noted::<Value>(field, NEUTRAL_KEY)?) {
+            (Some(column), _) => cast(column, field.data_type())?,
+            (None, None) => new_null_array(field.data_type(), batch.num_rows()),
+            (None, Some(neutral)) => {
+                let only_when = noted::<(String, Vec<Value>)>(field, ONLY_WHEN_KEY)?;
+                let only_when =
+                    only_when.and_then(|(other, values)| Some((columns.get(schema.index_of(&other).ok()?)?, values)));
+                let applies =
+                    |row| only_when.as_ref().is_none_or(|(other, values)| values.contains(&value(other, row)));
+                array(
+                    field.data_type(),
+                    (0..batch.num_rows()).map(|row| if applies(row) { &neutral } else { &Value::Null }),
+                )?
             }
-        }
-    });
-    RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)
+        });
+    }
+    RecordBatch::try_new(schema.clone(), columns)
+}
+
+fn noted<T: serde::de::DeserializeOwned>(field: &Field, key: &str) -> Result<Option<T>, ArrowError> {
+    let json = field.metadata().get(key);
+    json.map_or(Ok(None), |json| serde_json::from_str(json)).map_err(|it| ArrowError::JsonError(it.to_string()))
 }

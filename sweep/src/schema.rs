@@ -12,6 +12,9 @@ use crate::{Declaration, Metric, MetricKind, Parameter, Value, ValueType};
 /// The value that files from before a parameter existed are given, as JSON.
 pub(crate) const NEUTRAL_KEY: &str = "syrinx.neutral";
 
+/// Such a parameter's `only_when`, as JSON: the rows that it does not apply to are given null.
+pub(crate) const ONLY_WHEN_KEY: &str = "syrinx.only_when";
+
 pub const CODE: &str = "run_code";
 
 /// Keeps a program that makes up a name at every step from growing the tables without end.
@@ -64,6 +67,7 @@ pub fn parameter_field(parameter: &Parameter) -> Field {
     let mut field = field(&parameter.name, data_type(parameter.value_type()), &Role::Parameter, &parameter.meaning);
     if parameter.neutral != Value::Null {
         field.metadata_mut().insert(NEUTRAL_KEY.to_owned(), serde_json::json!(parameter.neutral).to_string());
+        field.metadata_mut().insert(ONLY_WHEN_KEY.to_owned(), serde_json::json!(parameter.only_when).to_string());
     }
     field
 }

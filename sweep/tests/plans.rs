@@ -92,6 +92,17 @@ fn a_parameter_added_later_leaves_old_ids_and_rows_whole() {
 }
 
 #[test]
+fn a_parameter_added_later_is_null_in_the_old_rows_that_it_does_not_apply_to() {
+    let (old, mut new) = (toy(), toy());
+    new.parameters.push(Parameter::float("decay", 1.0, 0.0..=1.0).neutral_at(1.0).only_when("model", &["dqn"]));
+    let supervised = vec!["supervised".into(), 1.into(), 0.5.into(), Value::Null];
+    let stored = schema::stamped(&old, old.parameters.iter().map(schema::parameter_field).collect());
+    let batch = rows::batch(&Arc::new(stored), &[old.defaults(), supervised]).unwrap();
+    let widened = rows::conform(&batch, &schema::declared(&new)[Table::Runs]).unwrap();
+    assert_eq!([0, 1].map(|row| rows::Conditions::new(&widened, &new).row(row)[4].clone()), [1.0.into(), Value::Null]);
+}
+
+#[test]
 fn runs_are_numbered_longest_first_and_found_again() {
     let plan = plan("seeds = [9, 4]\ngrid.n = [2, 30, 1]");
     let labels: Vec<_> = (0..plan.runs()).map(|run| plan.label(run)).collect();
