@@ -61,8 +61,9 @@ fn pack_folders(plan: &mut Plan, experiment: &dyn Experiment) -> anyhow::Result<
 }
 
 pub fn check_files(plan: &Plan, experiment: &dyn Experiment) -> Result<(), Problem> {
-    // Text may name something inside a file, as speakers do.
-    let is_file = || plan.declaration.parameters.iter().map(|it| matches!(it.kind, Kind::File | Kind::Text));
+    // Text may name something inside a file, as speakers do, and a whole number may have to fit it, as T does.
+    let is_file =
+        || plan.declaration.parameters.iter().map(|it| matches!(it.kind, Kind::File | Kind::Text | Kind::Integer(_)));
     let mut seen = HashSet::new();
     for values in (0..plan.conditions.len()).take_while(|_| !plan.files().is_empty()).map(|it| plan.values(it)) {
         let files: Vec<_> = values.iter().zip(is_file()).filter(|it| it.1).map(|it| it.0.to_string()).collect();
