@@ -118,9 +118,9 @@ def query(out, sql):
 
 def digest(out):
     """A folder's sorted rows without provenance; the curves as a count and a sum of row hashes."""
-    runs = query(
-        out, "select columns(lambda c: c = 'run_id' or not starts_with(c, 'run_')) from {runs} order by run_id"
-    )
+    # By name, since a column that was added to stored results comes after the others.
+    names = sorted(f'"{name}"' for name, *_ in query(out, "describe from {runs}") if not name.startswith("run_"))
+    runs = query(out, f"select run_id, {', '.join(names)} from {{runs}} order by run_id")
     return repr(runs), query(out, "select count(*), sum(hash(*columns(*))) from {curves}")
 
 
