@@ -1,5 +1,7 @@
 //! From a sweep file and the command line to a plan.
 
+mod flags;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,7 +11,7 @@ use syrinx_coordinator::store::{Folder, stored_digests, stored_manifest};
 use syrinx_experiments::{EXPERIMENTS, Experiment};
 use syrinx_sweep::format::{SWEEP_FILE, Table};
 use syrinx_sweep::program::{Manifest, Program};
-use syrinx_sweep::{Declaration, Kind, Plan, Problem, Span, SweepFile, Value, ValueType, schema};
+use syrinx_sweep::{Declaration, Plan, Problem, Span, SweepFile, Value, schema};
 
 use crate::cli;
 use crate::print::InFile;
@@ -33,7 +35,7 @@ pub fn load(sweep: &cli::Sweep) -> Result<Loaded> {
     in_file(&sweep.file, |text| {
         let mut file = SweepFile::parse(text, &sweep.file)?;
         let experiment = experiment(file.experiment.get_ref(), file.experiment.span())?;
-        apply_command_line(&mut file, experiment, sweep)?;
+        flags::apply(&mut file, experiment, sweep)?;
         let (mut plan, folder) = (plan(&file, experiment)?, Folder(sweep.out()));
         check_analysis(text, &plan.declaration)?;
         let design = file.until_decided.as_ref().map(|written| Design::new(written, &plan)).transpose()?;
@@ -99,68 +101,6 @@ fn plan(file: &SweepFile, experiment: &dyn Experiment) -> Result<Plan, Problem> 
     let mut plan = Plan::new(file, declaration.clone(), &assess)?;
     plan.program = program;
     Ok(plan)
-}
-
-fn apply_command_line(file: &mut SweepFile, experiment: &dyn Experiment, sweep: &cli::Sweep) -> Result<(), Problem> {
-    for (place, (name, text)) in sweep.set.iter().enumerate() {
-        if sweep.set[..place].iter().any(|(earlier, _)| earlier == name) {
-            return Err(Problem::new(
-                format!("--set gives `{name}` twice"),
-                "to try several values, list them under [grid]",
-            ));
-        }
-        if file.leaves_open(name) {
-            file.fix(name, Value::parse(text));
-        }
-    }
-    let mut written = experiment.declaration();
-    Program::declare(file, &mut written)?;
-    identify_folders(file, experiment, &written)?;
-    Plan::check_written(file, &written)?;
-    for (name, text) in &sweep.set {
-        let in_flag =
-            |problem: Problem| Problem { message: format!("--set {name}={text}: {}", problem.message), ..problem };
-        file.fix(name, typed(&written, name, text).map_err(in_flag)?);
-    }
-    sweep.seeds.into_iter().for_each(|count| file.set_seeds(count));
-    identify_folders(file, experiment, &written)
-}
-
-fn identify_folders(file: &mut SweepFile, experiment: &dyn Experiment, declared: &Declaration) -> Result<(), Problem> {
-    let Some(folders) = experiment.folders() else { return Ok(()) };
-    let is_path = |name: &str| declared.position(name).is_some_and(|it| declared.parameters[it].kind == Kind::File);
-    let entries = file.assignments().flat_map(|entries| entries.iter()).filter(|entry| is_path(entry.name()));
-    for value in entries.map(|entry| entry.values()).collect::<Result<Vec<_>, _>>()?.concat() {
-        let path = value.get_ref().as_text().map(|path| file.folder().join(path));
-        if let Some(path) = path.filter(|path| !file.digests.contains_key(path)) {
-            let digest = (folders.digest)(&path).map_err(|it| Problem::at(value.span(), it.message, it.help))?;
-            file.digests.insert(path, digest);
-        }
-    }
-    Ok(())
-}
-
-/// A shell has already eaten the quotes, so the parameter's type says how to read the text.
-fn typed(written: &Declaration, name: &str, text: &str) -> Result<Value, Problem> {
-    let parameter = &written.parameters[written.find(name, 0..0)?];
-    let value = match Value::parse(text) {
-        _ if parameter.kind == Kind::File => {
-            Value::from(&*std::path::absolute(text).unwrap_or_default().to_string_lossy())
-        }
-        quoted @ Value::Text(_) => quoted,
-        _ if parameter.value_type() == ValueType::Text => Value::from(text),
-        value => value,
-    };
-    match parameter.accept(&value) {
-        // The file's whole numbers do not say that the user's program takes no others.
-        Err(_)
-            if written.runs_program && parameter.value_type() == ValueType::Integer && value.as_float().is_some() =>
-        {
-            Ok(value)
-        }
-        Err(invalid) => Err(Problem::new(invalid.problem, invalid.remedy)),
-        Ok(accepted) => Ok(parameter.as_written(&accepted)),
-    }
 }
 
 fn check_analysis(text: &str, declaration: &Declaration) -> Result<(), Problem> {

@@ -8,6 +8,7 @@ use syrinx_coordinator::store::{Lock, Survey};
 use syrinx_sweep::program::COMMAND;
 use syrinx_sweep::{Plan, Value, counted};
 
+use super::run::preflight::check_files;
 use crate::cli::{self, Format};
 use crate::load::{Loaded, load};
 use crate::rounds::Rounds;
@@ -18,7 +19,11 @@ const MOST_JSON_ROWS: usize = 10_000;
 
 pub fn run(arguments: &cli::Plan) -> Result<Exit> {
     let loaded = load(&arguments.sweep)?;
-    let Loaded { plan, folder, .. } = &loaded;
+    let Loaded { plan, folder, experiment, .. } = &loaded;
+    // Checking a corpus needs its features, and a plan writes nothing.
+    if experiment.folders().is_none() {
+        check_files(plan, *experiment)?;
+    }
     if Lock::is_held(folder) {
         tracing::warn!("a coordinator is at work on {}, so these counts are moving", folder.root().display());
     }

@@ -3,9 +3,10 @@
 mod declaration;
 pub mod file;
 pub mod format;
+#[doc(hidden)]
+pub mod fuzz;
 pub mod grid;
 mod identity;
-mod needs;
 mod parameter;
 mod plan;
 mod problem;

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use syrinx_sweep::format::Table;
+use syrinx_sweep::fuzz::{Random, seeds};
 use syrinx_sweep::program::Program;
 use syrinx_sweep::{Declaration, Demand, Identity, Parameter, Plan, Point, Problem, SweepFile, Value, rows, schema};
 
@@ -244,6 +245,16 @@ fn an_error_points_at_its_cause_and_gives_the_remedy() {
         ("timeout = 'soon'", "'soon'", "2h 30m"),
         ("resources.gpus = 1.5", "1.5", "whole number"),
         ("command = ['true']", "['true']", "experiment = \"command\""),
+        (&format!("union = [{}]", "{ n = { from = 1, to = 1000000 } },".repeat(11)), "n", "over 10,000,000 values"),
+        (
+            &format!(
+                "grid.n = {{ from = 1, to = 4000 }}\ngrid.rate = {{ from = 1, to = 4000 }}\nexclude = [{}]",
+                "{ n = 1 },".repeat(70)
+            ),
+            "",
+            "70 rules times 16,000,000 conditions",
+        ),
+        (&format!("seeds = [{}]", "1,".repeat(2_500_000)), "", "over 2,500,000 lines"),
         ("seeds = 9223372036854775807\ngrid.n = [1, 2, 3]", "", "20000000 runs"),
     ] {
         let text = format!("experiment = 'toy'\n{body}");
@@ -262,15 +273,44 @@ fn no_mutation_of_a_sweep_file_causes_a_panic() {
     let words: Vec<&str> = sound.split_inclusive([' ', '\n']).collect();
     let odd =
         ["0 ", "-1, ", "1e308, ", "nan ", "inf, ", "[] ", "{} ", "[[]] ", "'' ", "'{', ", "9223372036854775807, ", ""];
+    let swapped = (0..words.len()).flat_map(|place| words.iter().chain(&odd).map(move |other| (place, *other)));
+    let swapped = swapped.map(|(place, other)| [&words[..place], &[other], &words[place + 1..]].concat().concat());
     let mut accepted = 0;
-    for place in 0..words.len() {
-        for other in words.iter().chain(&odd) {
-            let text = [&words[..place], &[*other], &words[place + 1..]].concat().concat();
-            match plan_for(declaration(vec![]), &text) {
-                Ok(_) => accepted += 1,
-                Err(problem) => assert!(problem.span.is_none_or(|span| span.start <= text.len()), "{text}"),
-            }
+    for text in swapped.chain(seeds(5000).map(|seed| Random::new(seed).damage_text(sound))) {
+        match plan_for(declaration(vec![]), &text) {
+            Ok(_) => accepted += 1,
+            Err(problem) => assert!(problem.span.is_none_or(|span| span.start <= text.len()), "{text}"),
         }
     }
     assert!(accepted > words.len(), "only {accepted} variants got as far as a plan");
+}
+
+#[test]
+fn random_grids_equal_nested_loops() {
+    for seed in seeds(200) {
+        let mut random = Random::new(seed);
+        let mut some = |most: usize| {
+            let (first, count) = (random.below(9), 1 + random.below(most));
+            (0..count).map(|place| (first + 4 * place) % 9).collect::<Vec<_>>()
+        };
+        let (axis, unions, left_out, changed) = (some(4), [some(3), some(3), some(3)], some(3), some(5));
+        let alternatives = unions.each_ref().map(|it| format!("{{ b = {it:?} }}")).join(", ");
+        let text = format!(
+            "experiment = 'toy'\ncommand = ['x']\nparams.c = 0\ngrid.a = {axis:?}\nunion = [{alternatives}]\n\
+             exclude = [{{ a = {left_out:?}, b = {changed:?} }}]\noverride = [{{ when.b = {changed:?}, set.c = 1 }}]"
+        );
+        let (mut seen, mut expected) = (BTreeSet::new(), Vec::new());
+        for (a, b) in unions.iter().flat_map(|it| axis.iter().flat_map(move |a| it.iter().map(move |b| (a, b)))) {
+            if !(left_out.contains(a) && changed.contains(b)) && seen.insert((a, b)) {
+                expected.push(format!("c={} a={a} b={b}", u8::from(changed.contains(b))));
+            }
+        }
+        let (file, mut declared) = (SweepFile::parse(&text, Path::new("sweep.toml")).unwrap(), declaration(vec![]));
+        Program::declare(&file, &mut declared).unwrap();
+        let plan = Plan::new(&file, declared, &|_| Ok(Demand::new("toy", 1.0)));
+        let mut found = plan.as_ref().map(conditions).unwrap_or_default();
+        found.sort();
+        expected.sort();
+        assert_eq!(found, expected, "{text}");
+    }
 }

@@ -20,10 +20,13 @@ pub use seeds::Seeds;
 pub use settings::{Settings, parse_duration};
 pub use until_decided::{Comparison, Extreme, UntilDecided};
 
-use crate::{Declaration, Kind, Problem, Value};
+use crate::{Declaration, Kind, Problem, Span, Value, thousands};
 
 /// Room for a listed axis of a million values.
 const LARGEST_FILE: u64 = 32 << 20;
+/// Each takes about 200 bytes while the file is parsed, however short it is.
+const MOST_PIECES: usize = 2_500_000;
+const USE_RANGES: &str = "write long axes as ranges, such as { from = 1, to = 1000 }";
 
 type AnyTable = serde_json::Map<String, serde_json::Value>;
 
@@ -132,10 +135,9 @@ impl SweepFile {
         let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
         match read {
             Ok(length) if length as u64 <= LARGEST_FILE => Ok(text),
-            Ok(_) => Err(Problem::new(
-                format!("{} is larger than {} MiB", path.display(), LARGEST_FILE >> 20),
-                "write long axes as ranges, such as { from = 1, to = 1000 }",
-            )),
+            Ok(_) => {
+                Err(Problem::new(format!("{} is larger than {} MiB", path.display(), LARGEST_FILE >> 20), USE_RANGES))
+            }
             Err(error) => Err(Problem::new(
                 format!("cannot read the sweep file {}: {error}", path.display()),
                 "give the path of a TOML file saved as UTF-8; `syrinx init` writes one to start from",
@@ -145,10 +147,15 @@ impl SweepFile {
 
     /// `path` is where the text came from: relative paths start from its folder.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Problem> {
+        if text.bytes().filter(|it| b",[{\n".contains(it)).count() > MOST_PIECES {
+            let message = format!("it has over {} lines, list items and tables", thousands(MOST_PIECES as u64));
+            return Err(Problem::new(message, USE_RANGES));
+        }
         let mut file: Self = toml::from_str(text).map_err(|error| explain(&error, text))?;
         let folder = path.parent().unwrap_or(path).join(file.folder.take().unwrap_or_default()).join(".");
         file.folder = Some(std::path::absolute(&folder).unwrap_or(folder).components().collect());
         file.path = path.to_owned();
+        crate::grid::check_value_count(&file)?;
         Ok(file)
     }
 
@@ -160,6 +167,11 @@ impl SweepFile {
     pub fn assignments(&self) -> impl Iterator<Item = &Entries> {
         let varied = self.zip.iter().chain(&self.union).chain(self.random.iter().map(|it| &it.draw));
         [&self.params, &self.grid].into_iter().chain(varied).chain(self.overrides.iter().map(|it| &it.set))
+    }
+
+    /// `[random]`, if these are its `draw`.
+    pub(crate) fn drawing(&self, entries: &Entries) -> Option<&Random> {
+        self.random.as_ref().filter(|random| std::ptr::eq(&random.draw, entries))
     }
 
     fn assignments_mut(&mut self) -> impl Iterator<Item = &mut Entries> {
@@ -202,9 +214,11 @@ impl SweepFile {
         self.params.0.push(Entry { name, node });
     }
 
-    /// As TOML that means the same from any folder.
-    pub(crate) fn as_run(&self, declaration: &Declaration) -> String {
+    /// As TOML that means the same from any folder, without the rules that the command line has made `idle`.
+    pub(crate) fn as_run(&self, declaration: &Declaration, idle: &[Span]) -> String {
         let mut file = self.clone();
+        file.exclude.retain(|rule| !idle.contains(&rule.get_ref().span()));
+        file.overrides.retain(|rule| !idle.contains(&rule.when.get_ref().span()));
         let is_file = |name: &str| declaration.parameters.iter().any(|it| it.name == name && it.kind == Kind::File);
         let names_files = self.assignments().flat_map(Entries::iter).any(|entry| is_file(entry.name()));
         if !names_files && file.command.is_none() {

@@ -3,15 +3,19 @@
 mod range;
 mod values;
 
-use std::collections::BTreeMap;
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use toml::Spanned;
 use values::{Column, Reader};
-pub use values::{drawn, listed};
+pub use values::{check_value_count, drawn, listed};
 
 use crate::file::Entries;
-use crate::{Declaration, Problem, Span, SweepFile, Value, ValueType};
+use crate::{Declaration, Problem, Span, SweepFile, Value, ValueType, counted, thousands};
+
+/// Rules times conditions, since each rule is tried on each: some seconds' work.
+const MOST_MATCHES: u64 = 1_000_000_000;
 
 /// Columns of one length, which move together.
 type Axis = Vec<Column>;
@@ -25,6 +29,8 @@ pub struct Grid {
     zipped: std::ops::Range<usize>,
     /// Sub-grids, each crossed with `shared`. There is always one at least.
     alternatives: Vec<Vec<Axis>>,
+    /// The first combination of each sub-grid, and then the number of them all.
+    starts: Vec<u64>,
     /// Every `exclude`, then every `override`.
     rules: Vec<Rule>,
     /// The files that parameters name, with their digests.
@@ -34,6 +40,7 @@ pub struct Grid {
 #[derive(Clone, Debug)]
 struct Rule {
     span: Span,
+    /// Each with its values in order.
     when: Vec<Column>,
     /// `None` excludes.
     set: Option<Vec<Column>>,
@@ -41,8 +48,13 @@ struct Rule {
 
 impl Rule {
     fn matches(&self, values: &[Value]) -> bool {
-        self.when.iter().all(|column| column.values.contains(&values[column.parameter]))
+        self.when.iter().all(|column| column.values.binary_search_by(|it| order(it, &values[column.parameter])).is_ok())
     }
+}
+
+/// No accepted value is NaN.
+fn order(a: &Value, b: &Value) -> Ordering {
+    a.partial_cmp(b).unwrap_or(Ordering::Equal)
 }
 
 impl Grid {
@@ -78,7 +90,8 @@ impl Grid {
             if when.get_ref().is_empty() || set.is_some_and(Entries::is_empty) {
                 return Err(Problem::at(span, "this rule is empty", "name some parameters in it, or remove it"));
             }
-            let when = reader.columns(when.get_ref(), listed)?;
+            let mut when = reader.columns(when.get_ref(), listed)?;
+            when.iter_mut().for_each(|column| column.values.sort_by(order));
             Ok(Rule { span, when, set: set.map(|set| reader.fixed(set)).transpose()? })
         };
         let excludes = file.exclude.iter().map(|when| (when, None));
@@ -87,23 +100,32 @@ impl Grid {
 
         let mut defaults = declaration.defaults();
         assign(&fixed, 0, &mut defaults);
-        Ok(Self { defaults, fixed, shared, zipped, alternatives, rules, files: reader.files })
+        let mut starts = vec![0u64];
+        alternatives.iter().for_each(|axes| starts.push(starts[starts.len() - 1].saturating_add(size(axes))));
+        Ok(Self { defaults, fixed, shared, zipped, alternatives, starts, rules, files: reader.files })
     }
 
     /// Positions, excluded and repeated conditions among them.
     pub fn size(&self) -> u64 {
-        let alternatives = self.alternatives.iter().map(|axes| size(axes)).fold(0, u64::saturating_add);
-        size(&self.shared).saturating_mul(alternatives)
+        size(&self.shared).saturating_mul(self.starts[self.alternatives.len()])
+    }
+
+    pub fn check_rule_count(&self) -> Result<(), Problem> {
+        if self.size().saturating_mul(self.rules.len() as u64) <= MOST_MATCHES {
+            return Ok(());
+        }
+        let (rules, conditions) = (counted(self.rules.len(), "rule"), counted(self.size(), "condition"));
+        Err(Problem::new(
+            format!("{rules} times {conditions} is over the limit of {}", thousands(MOST_MATCHES)),
+            "join rules, since a list matches any of its values; or write out the conditions under [[zip]]",
+        ))
     }
 
     /// The axes that hold at a position, each with the place on it. The last axis in the file moves fastest.
     fn places(&self, position: u64) -> impl Iterator<Item = (&Axis, usize)> {
         let shared = size(&self.shared);
-        let (mut within, mut chosen) = (position / shared, 0);
-        while within >= size(&self.alternatives[chosen]) {
-            within -= size(&self.alternatives[chosen]);
-            chosen += 1;
-        }
+        let chosen = self.starts.partition_point(|&start| start <= position / shared) - 1;
+        let within = position / shared - self.starts[chosen];
         fn digits(axes: &[Axis], mut rest: u64) -> impl Iterator<Item = (&Axis, usize)> {
             axes.iter().rev().map(move |axis| {
                 let length = axis[0].values.len() as u64;
@@ -128,7 +150,7 @@ impl Grid {
 
     /// Rules see the values from before any override, so their order matters only where two set one parameter.
     fn overrides<'a>(&'a self, values: &[Value]) -> Vec<&'a Vec<Column>> {
-        self.rules.iter().filter(|rule| rule.matches(values)).filter_map(|rule| rule.set.as_ref()).collect()
+        self.rules.iter().filter_map(|rule| rule.set.as_ref().filter(|_| rule.matches(values))).collect()
     }
 
     fn finish(&self, declaration: &Declaration, values: &mut [Value]) {
@@ -176,10 +198,10 @@ impl Grid {
     }
 
     /// The parameters that the file does not hold at one value, in the order of declaration.
-    pub fn varied(&self) -> Vec<usize> {
+    pub fn varied(&self) -> BTreeSet<usize> {
         let axes = self.shared.iter().chain(self.alternatives.iter().flatten());
         let columns = axes.chain(self.rules.iter().filter_map(|rule| rule.set.as_ref())).flatten();
-        columns.map(|column| column.parameter).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        columns.map(|column| column.parameter).collect()
     }
 
     /// The place in the file of each rule that matches no condition. An override must match one that is not excluded.

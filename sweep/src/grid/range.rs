@@ -58,8 +58,8 @@ impl Range {
         Ok(Some(Self { span, from, to, step, count, log, whole }))
     }
 
-    /// Both ends are included, if the step reaches them.
-    pub fn list(&self) -> Result<Vec<Spanned<Value>>, Problem> {
+    /// The number of its values, and the step between them unless `count` sets it.
+    pub fn spacing(&self) -> Result<(u64, Option<f64>), Problem> {
         let fail = |message: &str| Err(Problem::at(self.span.clone(), message, EXAMPLES));
         let step = self.step.or((self.whole && self.count.is_none()).then_some(1.0));
         let (count, step) = match (step, self.count) {
@@ -76,10 +76,16 @@ impl Range {
         if count > LONGEST_AXIS as f64 {
             return fail(&format!("this range has {count} values, and an axis may have {LONGEST_AXIS}"));
         }
-        let numbers = (0..count as u64).map(|place| match step {
+        Ok((count as u64, step))
+    }
+
+    /// Both ends are included, if the step reaches them.
+    pub fn list(&self) -> Result<Vec<Spanned<Value>>, Problem> {
+        let (count, step) = self.spacing()?;
+        let numbers = (0..count).map(|place| match step {
             Some(step) if self.whole => self.from + place as f64 * step,
             Some(step) => self.tidy(self.from + place as f64 * step),
-            None => self.tidy(self.between(place as f64 / (count - 1.0))),
+            None => self.tidy(self.between(place as f64 / (count - 1) as f64)),
         });
         let numbers: Vec<f64> = numbers.collect();
         let whole = self.whole && numbers.iter().all(|number| number.fract() == 0.0);

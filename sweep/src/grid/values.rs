@@ -2,14 +2,22 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use toml::Spanned;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::range::{LONGEST_AXIS, Range};
 use crate::file::{Entries, Entry, Node, Random};
-use crate::{Declaration, Kind, Problem, Span, SweepFile, Value, digest};
+use crate::{Declaration, Kind, Problem, Span, SweepFile, Value, digest, thousands};
+
+/// All are held in memory, at 24 bytes each.
+const MOST_VALUES: u64 = 10_000_000;
+
+/// Such files are small tables, which every run reads.
+const MOST_FILE_MEBIBYTES: u64 = 4;
 
 /// The values that one line of the file gives one parameter.
 #[derive(Clone, Debug)]
@@ -45,6 +53,25 @@ pub fn drawn(entry: &Entry, random: &Random, is_float: bool) -> Result<Vec<Spann
             Ok(shares.map(|share| choices[(share * choices.len() as f64) as usize].clone()).collect())
         }
     }
+}
+
+/// Refuses a file whose few lines would spell out to more than memory holds. A faulty range or count is reported later.
+pub fn check_value_count(file: &SweepFile) -> Result<(), Problem> {
+    let rules = file.exclude.iter().chain(file.overrides.iter().map(|it| &it.when)).map(Spanned::get_ref);
+    let mut total = 0;
+    for (entries, entry) in file.assignments().chain(rules).flat_map(|all| all.iter().map(move |it| (all, it))) {
+        total += match (file.drawing(entries), entry.node.get_ref()) {
+            (Some(random), _) => Some(*random.samples.get_ref()).filter(|it| *it <= LONGEST_AXIS).unwrap_or(0),
+            (None, Node::List(items)) => items.len() as u64,
+            _ => Range::parse(entry).ok().flatten().and_then(|range| range.spacing().ok()).map_or(1, |it| it.0),
+        };
+        if total > MOST_VALUES {
+            let limit = thousands(MOST_VALUES);
+            let message = format!("with `{}`, the lists, ranges and draws have over {limit} values", entry.name());
+            return Err(Problem::at(entry.name.span(), message, "use fewer values or samples, or split the sweep"));
+        }
+    }
+    Ok(())
 }
 
 /// Checks entries against an experiment's declaration, and notes the files that they name.
@@ -96,14 +123,25 @@ impl Reader<'_> {
 
     fn file(&mut self, relative: &str, span: Span) -> Result<Value, Problem> {
         let path = self.file.folder().join(relative);
-        let known = self.file.digests.get(&path).cloned();
-        let digest = known.map_or_else(|| std::fs::File::open(&path).and_then(digest), Ok).map_err(|error| {
-            let help = "a relative path starts from the sweep file's folder";
+        let known = self.files.get(&path).or(self.file.digests.get(&path)).cloned();
+        let digest = known.map_or_else(|| small_file(&path).and_then(digest), Ok).map_err(|error| {
+            let help = "name a CSV file; a relative path starts from the sweep file's folder";
             Problem::at(span, format!("cannot read {}: {error}", path.display()), help)
         })?;
         let value = format!("{}#{digest}", path.file_name().unwrap_or_default().display());
         self.files.insert(path, digest);
         Ok(value.as_str().into())
+    }
+}
+
+/// A pipe or a device could be read for ever, and gives the runs nothing to read again.
+fn small_file(path: &Path) -> io::Result<File> {
+    match path.metadata()? {
+        it if !it.is_file() => Err(io::Error::other("it is not a plain file")),
+        it if it.len() > MOST_FILE_MEBIBYTES << 20 => {
+            Err(io::Error::other(format!("it is larger than the {MOST_FILE_MEBIBYTES} MiB that such a file may have")))
+        }
+        _ => File::open(path),
     }
 }
 

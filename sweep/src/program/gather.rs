@@ -5,8 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::manifest::{has_content, tidy};
-use super::{Manifest, Piece, Program, Template, Tracked, is_log};
-use crate::{Plan, Problem, SweepFile, ValueType, digest};
+use super::spellings::spellings;
+use super::{Manifest, Program, Tracked, is_log};
+use crate::{Plan, Problem, SweepFile, digest};
 
 const MOST_FILES: usize = 10_000;
 
@@ -35,8 +36,10 @@ impl Manifest {
         let mut gatherer = Gatherer { manifest, folder: &program.folder, not_inputs, modules: BTreeSet::new() };
 
         let mut previous = String::new();
-        for (place, template) in program.command.iter().enumerate() {
-            let spellings = spellings(template, plan);
+        // One more than may be tracked, so that no file past the limit is passed over in silence.
+        let forms = spellings(&program.command, plan, MOST_FILES + 1);
+        for (place, (template, spellings)) in program.command.iter().zip(forms).enumerate() {
+            let mut considered = BTreeSet::new();
             // A path that varies may be there for a new condition only.
             let is_shared = template.names().next().is_none();
             for argument in spellings.iter().filter(|argument| place > 0 || is_users_program(argument, &program.folder))
@@ -48,7 +51,8 @@ impl Manifest {
                         gatherer.python_module(Path::new(""), word, true)?;
                     }
                     [word, word.split_once('=').map_or(word, |it| it.1)]
-                        .iter()
+                        .into_iter()
+                        .filter(|it| considered.insert(*it))
                         .try_for_each(|it| gatherer.consider(it, is_shared))?;
                     if word != argument || !argument.contains(char::is_whitespace) {
                         word.clone_into(&mut previous);
@@ -188,34 +192,4 @@ fn is_users_program(name: &str, folder: &Path) -> bool {
         == "python";
     let is_systems = ["/bin", "/usr/bin", "/usr/local/bin", "/usr/lib"].iter().any(|it| path.starts_with(it));
     name.contains('/') && !is_interpreter && !is_systems
-}
-
-/// The first few thousand forms that an argument takes, if it could be a path.
-fn spellings(template: &Template, plan: &Plan) -> BTreeSet<String> {
-    let declaration = &plan.declaration;
-    let is_text = |name: &str| {
-        declaration.position(name).is_some_and(|it| declaration.parameters[it].value_type() == ValueType::Text)
-    };
-    let is_path_like = |piece: &Piece| match piece {
-        Piece::Text(text) => text.contains(['.', '/']),
-        Piece::Name(name) => is_text(name),
-    };
-    let names: Vec<_> = template.names().collect();
-    if !names.is_empty() && !template.0.iter().any(is_path_like) {
-        return BTreeSet::new();
-    }
-    let varied = plan.varied();
-    let is_varied = names.iter().any(|name| declaration.position(name).is_some_and(|it| varied.contains(&it)));
-    let conditions = if is_varied { plan.conditions.len() } else { 1 };
-    let seeds = if names.contains(&"seed") { plan.seeds_each() } else { 1 };
-    let mut found = BTreeSet::new();
-    for values in (0..conditions).map(|condition| plan.values(condition)) {
-        for seed in (0..seeds).map(|seed| plan.seeds.nth(seed)) {
-            found.extend(template.fill(|name| super::spell(declaration, &values, seed, name)));
-            if found.len() >= MOST_FILES / 2 {
-                return found;
-            }
-        }
-    }
-    found
 }

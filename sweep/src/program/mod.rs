@@ -3,6 +3,7 @@
 mod gather;
 mod manifest;
 mod parameters;
+mod spellings;
 mod template;
 
 use std::path::PathBuf;
@@ -114,6 +115,9 @@ impl Program {
 
     /// Refuses to leave out a bare value: the option before it would swallow the next argument.
     pub fn check(&self, declaration: &Declaration, values: &[Value]) -> Result<(), Invalid> {
+        if !values.contains(&Value::Null) {
+            return Ok(());
+        }
         let is_whole_option = |template: &&Template| matches!(&template.0[0], Piece::Text(text) if text.starts_with('-') || text.contains('='));
         let mut names = self.command.iter().filter(|it| !is_whole_option(it)).flat_map(Template::names);
         names.find(|name| declaration.position(name).is_some_and(|it| values[it] == Value::Null)).map_or(Ok(()), |name| {

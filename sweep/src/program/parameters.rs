@@ -2,7 +2,7 @@
 
 use toml::Spanned;
 
-use crate::file::{Entries, Entry};
+use crate::file::Entry;
 use crate::grid::{drawn, listed};
 use crate::{Declaration, Kind, Parameter, Problem, SweepFile, Value, ValueType, schema};
 
@@ -16,10 +16,9 @@ pub fn declare(file: &SweepFile, declaration: &mut Declaration) -> Result<(), Pr
         columns.flat_map(|table| schemas[table].fields().to_vec()).map(|it| it.name().clone()).collect();
     let built_in = declaration.parameters.len();
 
-    let is_drawn = |entries: &Entries| file.random.as_ref().filter(|random| std::ptr::eq(&random.draw, entries));
     for entries in file.assignments() {
         for entry in entries.iter() {
-            let values = is_drawn(entries).map_or_else(|| listed(entry), |random| drawn(entry, random, false))?;
+            let values = file.drawing(entries).map_or_else(|| listed(entry), |random| drawn(entry, random, false))?;
             let position = declaration.position(entry.name()).filter(|position| *position >= built_in);
             if position.is_none() {
                 check_setting(entry, file)?;

@@ -7,18 +7,23 @@ use crate::{Plan, RunNumber};
 
 /// By places in a plan's conditions. Most sweeps have none.
 #[derive(Debug, Default)]
-pub(crate) struct Needs {
+pub struct Needs {
     prerequisites: BTreeMap<u32, Vec<u32>>,
     dependants: BTreeMap<u32, Vec<u32>>,
 }
 
 impl Needs {
-    pub fn add(&mut self, dependant: u32, prerequisite: u32) {
-        let known = self.prerequisites.entry(dependant).or_default();
-        if !known.contains(&prerequisite) {
-            known.push(prerequisite);
-            self.dependants.entry(prerequisite).or_default().push(dependant);
+    /// Each link is a condition, and one that it needs.
+    pub fn new(links: impl Iterator<Item = [u32; 2]>) -> Self {
+        let mut needs = Self::default();
+        for [dependant, prerequisite] in links {
+            let known = needs.prerequisites.entry(dependant).or_default();
+            if !known.contains(&prerequisite) {
+                known.push(prerequisite);
+                needs.dependants.entry(prerequisite).or_default().push(dependant);
+            }
         }
+        needs
     }
 }
 
