@@ -138,7 +138,12 @@ def test_audio_in_any_form_gives_the_same_features(syrinx):
     for order in ["01", "10"]:
         put(f"{ONE}.wav", sphere(noise(), order))
         assert np.array_equal(features(syrinx)[0], expected)
+    for channels in [[noise()] * 3, [2 * noise(), 0 * noise()]]:
+        wav(f"{ONE}.wav", np.stack(channels, 1))
+        assert np.array_equal(features(syrinx)[0], expected)
     wav(f"{ONE}.wav", np.stack([noise() + noise(1), noise() - noise(1)], 1))
+    assert "2 channels hold different sounds" in syrinx("corpus", "prepare", "c", code=2).log()
+    put("c/corpus.toml", SOURCE + 'channel = "mean"')
     assert np.array_equal(features(syrinx)[0], expected)
     wav(f"{ONE}.wav", np.stack([noise(1), noise()], 1))
     put("c/corpus.toml", SOURCE + "channel = 2")
@@ -176,6 +181,10 @@ BAD_LABELS = {
     "cut short": ("TextGrid", GRID[:-7], "TextGrid:*the end of the file"),
     "a wrong size": ("TextGrid", GRID.replace("\n6\n", "\n5\n"), "TextGrid:35: expected the end of the file"),
     "another's grid": ("TextGrid", textgrid(3, phones=PHONES), "it ends at 3.00 s, but*lasts 1.00 s"),
+    "a trimmed recording": ("TextGrid", textgrid(1.3, phones=PHONES), "it ends at 1.30 s*trimmed at its start"),
+    "trimmed, in a .lab": ("lab", lab([*PHONES, (1.0, 1.3, "sil")]), "it ends at 1.30 s*trimmed at its start"),
+    "an extract's times": ("TextGrid", GRID.replace("\n0\n1\n", "\n0.05\n1.05\n", 1), "starts at 0.05 s*Shift to zero"),
+    "too many": ("TextGrid", GRID.replace("\n6\n", "\n2000001\n"), "over 2,000,000 labels"),
     "binary": ("TextGrid", b"ooBinaryFile\x08TextGrid\0\0", "binary format"),
     "two speakers": ("TextGrid", textgrid(**{"A - phones": PHONES, "B - phones": PHONES}), 'speaker = "tier"'),
 }
@@ -199,6 +208,22 @@ def test_sample_numbers_from_before_a_resampling_are_refused_until_their_rate_is
     put("c/corpus.toml", SOURCE)
     put(f"{ONE}.phn", lab(ticks=48_000))
     assert digest(syrinx) == stated
+
+
+def test_a_stated_unit_lets_labels_end_a_little_after_their_audio(syrinx):
+    recording()
+    expected = digest(syrinx)
+    recording(phones=[*PHONES, (1.0, 1.3, "sil")])
+    put("c/corpus.toml", SOURCE + 'time_unit = "seconds"')
+    assert digest(syrinx) == expected
+
+
+def test_two_label_files_do_not_share_audio_that_is_found_by_name(syrinx):
+    wav("audio/monday/one.wav", noise())
+    put("c/english-x/ann/monday/one.lab", lab())
+    put("c/english-x/ann/tuesday/one.lab", lab(relabelled(R="W")))
+    put("c/corpus.toml", SOURCE + 'audio = "../audio"\nspeaker = "top folder"')
+    assert "monday/one.lab labels too" in problem(syrinx)
 
 
 def test_bad_audio_is_refused(syrinx):
@@ -320,12 +345,14 @@ def test_kaldi_times_are_not_guessed(syrinx):
     assert "a.ctm:1: `u3` is not in" in problem(syrinx)
     kaldi("talk 1 0.5 0.1 L\ntalk 2 0.6 0.1 L")
     assert "two channels" in problem(syrinx)
+    kaldi("u1 1 0.033 0.033 R\nu1 1 0.066 0.067 AA\nu2 1 0.033 0.033 L\nu2 1 0.066 0.134 IY")
+    assert "reach only 33% of the way" in problem(syrinx)
     kaldi("talk 1 0.4 0.1 L")
     put("c/english-x/segments", "talk talk 0.3 1.0")
     put("c/english-x/utt2spk", "talk ann")
     assert "ctm_times" in problem(syrinx)
     for origin, start in [("segment", 0.7), ("recording", 0.4)]:
-        put("c/corpus.toml", SOURCE + f'ctm_times = "{origin}"')
+        put("c/corpus.toml", SOURCE + f'ctm_times = "{origin}"\ntime_unit = "seconds"')
         recording("plain/english-x/ann/one", phones=[(start, start + 0.1, "L")])
         assert digest(syrinx) == digest(syrinx, "plain")
 

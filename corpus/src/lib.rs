@@ -17,9 +17,11 @@ mod survey;
 mod synthesis;
 #[cfg(test)]
 mod tests;
+mod units;
 
 pub use cache::{digest, prepare};
-pub use describe::{Description, FileDescription, describe, describe_file};
+pub use describe::file::{FileDescription, describe_file};
+pub use describe::{Description, describe};
 pub use fault::Fault;
 pub use features::{Features, SILENCE, Speaker, Token};
 pub use mfcc::{COEFFICIENTS, FRAMES};

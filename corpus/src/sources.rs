@@ -6,10 +6,11 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 
 use crate::Fault;
-use crate::alignment::TimeUnit;
+use crate::audio::Channel;
 use crate::labels::read_text;
 use crate::phones::{Alphabet, Language};
 use crate::stamps::Stamps;
+use crate::units::TimeUnit;
 
 pub const FILE: &str = "corpus.toml";
 
@@ -32,7 +33,8 @@ pub struct Source {
     pub labels: Option<String>,
     pub time_unit: Option<TimeUnit>,
     pub ctm_times: Option<CtmTimes>,
-    pub channel: Option<std::num::NonZeroUsize>,
+    #[serde(default)]
+    pub channel: Channel,
     #[serde(default)]
     phone_map: BTreeMap<String, String>,
     #[serde(default)]
@@ -103,11 +105,6 @@ impl Default for Test {
 impl Source {
     pub fn alphabet(&self) -> Alphabet {
         Alphabet { language: self.language, map: self.phone_map.clone(), silence: self.silence.clone() }
-    }
-
-    /// From 0.
-    pub fn channel(&self) -> Option<usize> {
-        self.channel.map(|it| it.get() - 1)
     }
 
     pub fn is_test(&self, speaker: &str) -> bool {

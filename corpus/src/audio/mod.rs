@@ -1,5 +1,6 @@
 //! Audio files as a stream of 16 kHz mono samples, of which memory holds only the current window.
 
+mod channels;
 mod decoder;
 mod resample;
 mod sphere;
@@ -10,6 +11,8 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::Xxh3;
 
+pub use self::channels::Channel;
+use self::channels::Mixer;
 use self::decoder::Decoder;
 use self::resample::Resampler;
 use crate::mfcc::WINDOW;
@@ -24,14 +27,13 @@ pub struct Audio {
     pub path: PathBuf,
     pub rate: u32,
     pub frames: u64,
-    /// The one to use, from 0. Otherwise all are mixed.
-    pub channel: Option<usize>,
+    pub channel: Channel,
     /// Of the file's bytes and the channel.
     pub digest: String,
 }
 
 impl Audio {
-    pub fn inspect(path: &Path, channel: Option<usize>, stamps: &Stamps) -> Result<Self, Fault> {
+    pub fn inspect(path: &Path, channel: Channel, stamps: &Stamps) -> Result<Self, Fault> {
         stamps.file(path);
         let inspect = || {
             let mut decoder = Decoder::open(path)?;
@@ -42,19 +44,16 @@ impl Audio {
                     "resample it to between 4 and 384 kHz",
                 ));
             }
-            if let Some(channel) = channel.filter(|&it| it >= channels) {
-                return Err(Fault::new(
-                    format!("it has no channel {}", channel + 1),
-                    "change `channel` in corpus.toml",
-                ));
+            let number = if let Channel::One(it) = channel { it + 1 } else { 0 };
+            if number > channels {
+                return Err(Fault::new(format!("it has no channel {number}"), "change `channel` in corpus.toml"));
             }
             let frames = decoder.frames.map_or_else(|| decoder.count_frames(), Ok)?;
             if frames > LONGEST_SECONDS * u64::from(rate) {
                 return Err(Fault::new("its header gives a length over 24 hours", "split it, or save it again"));
             }
-            let channel = channel.filter(|_| channels > 1);
             let bytes = File::open(path).and_then(|it| syrinx_sweep::digest(BufReader::with_capacity(1 << 16, it)));
-            let digest = format!("{} {}", bytes.map_err(Fault::unreadable)?, channel.map_or(0, |it| it + 1));
+            let digest = format!("{} {}", bytes.map_err(Fault::unreadable)?, if channels > 1 { number } else { 0 });
             Ok(Self { path: path.to_owned(), rate, frames, channel, digest })
         };
         inspect().map_err(|fault| fault.of(path))
@@ -68,6 +67,7 @@ impl Audio {
 pub struct Signal<'a> {
     audio: &'a Audio,
     decoder: Decoder,
+    mixer: Mixer,
     resampler: Option<Resampler>,
     block: Vec<f32>,
     /// Part of the signal, which has half a window of zeros before it, and how many samples came before that part.
@@ -81,9 +81,11 @@ pub struct Signal<'a> {
 
 impl<'a> Signal<'a> {
     pub fn open(audio: &'a Audio) -> Result<Self, Fault> {
+        let decoder = Decoder::open(&audio.path)?;
         Ok(Self {
             audio,
-            decoder: Decoder::open(&audio.path)?,
+            mixer: Mixer::new(audio.channel, decoder.channels),
+            decoder,
             resampler: (audio.rate != RATE).then(|| Resampler::new(audio.rate)),
             block: Vec::new(),
             held: vec![0.0; WINDOW / 2],
@@ -98,17 +100,18 @@ impl<'a> Signal<'a> {
     /// Puts the next mono samples in `block`, or says that there are none.
     fn decode(&mut self) -> Result<bool, Fault> {
         if !self.decoder.next(&mut self.block)? {
+            // A decoder passes over a damaged frame, which would move all that follows against its labels.
+            if self.frames != self.audio.frames {
+                let message = format!("it holds {} samples, but its header says {}", self.frames, self.audio.frames);
+                return Err(Fault::new(
+                    message,
+                    "it is damaged, cut short or was written to a pipe: copy or convert it again",
+                ));
+            }
             return Ok(false);
         }
-        let (block, channels) = (&mut self.block, self.decoder.channels);
-        if channels > 1 {
-            for place in 0..block.len() / channels {
-                let frame = &block[place * channels..][..channels];
-                let chosen = self.audio.channel.and_then(|it| frame.get(it).copied());
-                block[place] = chosen.unwrap_or_else(|| frame.iter().sum::<f32>() / channels as f32);
-            }
-            block.truncate(block.len() / channels);
-        }
+        let block = &mut self.block;
+        self.mixer.mix(block);
         // As integers, magnitudes keep their order and NaN is the largest.
         let peak = block.iter().fold(0, |peak, it| it.abs().to_bits().max(peak));
         if peak > 100f32.to_bits() {
@@ -145,14 +148,7 @@ impl<'a> Signal<'a> {
     /// Checks the whole file, and returns a hash of its samples that is the same in any lossless container.
     pub fn finish(mut self) -> Result<u128, Fault> {
         while self.decode()? {}
-        // A decoder passes over a damaged frame, which would move all that follows against its labels.
-        if self.frames != self.audio.frames {
-            let message = format!("it holds {} samples, but its header says {}", self.frames, self.audio.frames);
-            return Err(Fault::new(
-                message,
-                "it is damaged, cut short or was written to a pipe: copy or convert it again",
-            ));
-        }
+        self.mixer.check()?;
         if !self.is_heard {
             return Err(Fault::new("every sample is zero", "replace it, or choose a `channel` in corpus.toml"));
         }

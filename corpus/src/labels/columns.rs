@@ -1,6 +1,6 @@
 //! A label to a line: `start end label` (HTK, HTS, TIMIT, WaveSurfer, Audacity), or xlabel's `end colour label`.
 
-use super::{Format, Interval, Labels, Tier, lines, number, time};
+use super::{Format, Interval, Labels, MOST_LABELS, Tier, lines, number, time, too_many};
 use crate::Fault;
 use crate::fault::quoted;
 
@@ -11,6 +11,9 @@ pub fn parse(text: &str) -> Result<Option<Labels>, Fault> {
             "this is an HTK master label file",
             "split it into a .lab for each recording with HLEd",
         ));
+    }
+    if let Some((line, _)) = lines(text).nth(MOST_LABELS) {
+        return Err(too_many(line));
     }
     let is_timed = |line: &str| fields(line).iter().take(2).filter(|it| number(it).is_some()).count() == 2;
     let header_end = lines(text).take_while(|(_, line)| !is_timed(line)).find(|(_, line)| *line == "#");

@@ -7,6 +7,8 @@ mod textgrid;
 use std::fs;
 use std::path::Path;
 
+use syrinx_sweep::counted;
+
 use crate::Fault;
 use crate::fault::quoted;
 use crate::stamps::Stamps;
@@ -15,6 +17,8 @@ use crate::stamps::Stamps;
 pub const MOST_LABEL_BYTES: u64 = 128 << 20;
 /// One CTM holds a whole corpus: this is about 300 hours.
 pub const MOST_TABLE_BYTES: u64 = 512 << 20;
+/// In one recording's file. A day of speech has about a million phones.
+const MOST_LABELS: usize = 2_000_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Interval {
@@ -33,8 +37,8 @@ pub struct Tier {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
-    /// With the time at which the grid ends.
-    TextGrid(f64),
+    /// With the times at which the grid starts and ends.
+    TextGrid([f64; 2]),
     Xlabel,
     /// Start, end and label, in a unit that the file does not state.
     Columns,
@@ -94,6 +98,10 @@ fn number(text: &str) -> Option<f64> {
 
 pub fn time(line: usize, text: &str) -> Result<f64, Fault> {
     number(text).ok_or_else(|| Fault::at(line, format!("{} is not a time", quoted(text)), "write a plain number"))
+}
+
+fn too_many(line: usize) -> Fault {
+    Fault::at(line, format!("it has over {}", counted(MOST_LABELS, "label")), "split the recording and its labels")
 }
 
 /// A file of one recording's labels. It is `None` if it has no times at all, like the transcript that an aligner reads.

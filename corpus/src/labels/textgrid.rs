@@ -1,6 +1,6 @@
 //! Praat's TextGrid. The long and short formats are one: numbers and quoted texts, with all else a comment.
 
-use super::{Format, Interval, Labels, Tier, time};
+use super::{Format, Interval, Labels, MOST_LABELS, Tier, time, too_many};
 use crate::Fault;
 use crate::fault::quoted;
 
@@ -92,8 +92,8 @@ pub fn parse(text: &str, wanted: Option<&str>) -> Result<Labels, Fault> {
     if class != "TextGrid" {
         return Err(Fault::at(values.line, format!("this is a Praat {}", quoted(&class)), "give a TextGrid"));
     }
-    let (_, end) = (values.time()?, values.time()?);
-    let mut tiers = Vec::new();
+    let domain = [values.time()?, values.time()?];
+    let (mut tiers, mut labels) = (Vec::new(), 0usize);
     for _ in 0..values.count()? {
         let has_intervals = match values.text("a tier")?.as_str() {
             "IntervalTier" => true,
@@ -101,8 +101,12 @@ pub fn parse(text: &str, wanted: Option<&str>) -> Result<Labels, Fault> {
             other => return Err(values.expected("a tier", Some(Value::Text(other)))),
         };
         let (name, _, _) = (values.text("a tier's name")?, values.time()?, values.time()?);
-        let mut intervals = Vec::new();
-        for _ in 0..values.count()? {
+        let (count, mut intervals) = (values.count()?, Vec::new());
+        labels = labels.saturating_add(count.max(1));
+        if labels > MOST_LABELS {
+            return Err(too_many(values.line));
+        }
+        for _ in 0..count {
             let start = values.time()?;
             let end = if has_intervals { values.time()? } else { start };
             intervals.push(Interval { start, end, label: values.text("a label")?, line: values.line });
@@ -112,7 +116,7 @@ pub fn parse(text: &str, wanted: Option<&str>) -> Result<Labels, Fault> {
         }
     }
     match values.next()? {
-        None => Ok(Labels { format: Format::TextGrid(end), tiers: phone_tiers(tiers, wanted)? }),
+        None => Ok(Labels { format: Format::TextGrid(domain), tiers: phone_tiers(tiers, wanted)? }),
         more => Err(values.expected("the end of the file, by the sizes that it gives", more)),
     }
 }

@@ -1,18 +1,19 @@
 //! A label file for each recording, beside it or in a tree of its own.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
 use super::{AudioFiles, Findings, Labelled, Utterance, extension, speaker_in_name, stem};
 use crate::Fault;
-use crate::alignment::{marks, spoken, to_seconds};
+use crate::alignment::{marks, spoken};
 use crate::audio::Audio;
 use crate::labels::{self, MOST_LABEL_BYTES, read_text};
 use crate::phones::Alphabet;
 use crate::sources::{Naming, Source};
 use crate::stamps::Stamps;
+use crate::units::to_seconds;
 
 const LABELS: [&str; 3] = ["textgrid", "phn", "lab"];
 /// Seconds of audio after the last label that are worth a remark.
@@ -54,18 +55,26 @@ pub(super) fn read(
         let help = "give each recording a .TextGrid, .lab or .phn file, or give Kaldi's wav.scp, utt2spk and a .ctm";
         return Err(Fault::new("it has no label files", help).of(&source.path));
     }
-    let (mut pairs, mut used) = (Vec::new(), HashSet::new());
+    let (mut pairs, mut used, mut claimed) = (Vec::new(), HashSet::new(), HashMap::new());
     for ((folder, name), labels) in groups {
         let found = audio.find(folder, &name, source.audio.is_some());
         used.extend(found.as_ref().ok().copied());
         let path = folder.join(&name).to_string_lossy().into_owned();
         if !findings.excludes(source, folder.iter().filter_map(|it| it.to_str()).chain([name.as_str(), &path])) {
+            // Found by its name alone, it may be the audio of another session or speaker.
+            let found = found.and_then(|audio| match claimed.insert(audio, labels[0]) {
+                None => Ok(audio),
+                Some(other) => Err(Fault::new(
+                    format!("its audio would be {}, which {} labels too", audio.display(), other.display()),
+                    "give each its own audio, in the same folders as the labels, or list one in `exclude`",
+                )),
+            });
             pairs.push((folder, name, labels, found));
         }
     }
     let alphabet = source.alphabet();
     let recording = |(folder, name, labels, found): &(&Path, String, Vec<&Path>, Result<&Path, Fault>)| {
-        let audio = Audio::inspect(found.clone().map_err(|it| it.of(labels[0]))?, source.channel(), stamps)?;
+        let audio = Audio::inspect(found.clone().map_err(|it| it.of(labels[0]))?, source.channel, stamps)?;
         let mut readings = Vec::new();
         for file in labels {
             let speaker = |tier: Option<&str>, tiers| speaker(source, folder, name, tier, tiers);

@@ -101,6 +101,19 @@ fn share_out<'a>(
     Ok(shares)
 }
 
+/// Kaldi takes a frame to be 10 ms, so a chain model's CTM has a third of the true times, which are plausible ones.
+/// `extents` has the end of each utterance's labels, and its length.
+fn check_frame_shift(extents: &[[f64; 2]]) -> Result<(), Fault> {
+    let [reached, length] = [0, 1].map(|part| extents.iter().map(|it| it[part]).sum::<f64>());
+    if reached >= 0.4 * length {
+        return Ok(());
+    }
+    Err(Fault::new(
+        format!("its phones reach only {:.0}% of the way through their utterances", 100.0 * reached / length),
+        r#"for a chain model, add --frame-shift=0.03 to ali-to-phones; if the times are right, state time_unit = "seconds" in corpus.toml"#,
+    ))
+}
+
 pub(super) fn read(
     source: &Source,
     folder: &Path,
@@ -186,8 +199,8 @@ pub(super) fn read(
             None => audio_file(entry, [folder, corpus], stamps),
         };
         let file = file.map_err(|fault| Fault { line: Some(*line), ..fault }.of(&scp.path))?;
-        let audio = Audio::inspect(&file, source.channel(), stamps)?;
-        let mut utterances = Vec::new();
+        let audio = Audio::inspect(&file, source.channel, stamps)?;
+        let (mut utterances, mut extents) = (Vec::new(), Vec::new());
         for (segment, intervals) in shares {
             let end = segment.end.unwrap_or(audio.seconds());
             if end > audio.seconds() + OVERSHOOT {
@@ -203,16 +216,24 @@ pub(super) fn read(
             let speaker = speaker
                 .ok_or_else(|| Fault::new(format!("{} has no speaker", quoted(segment.id)), help).of(&speakers.path))?;
             let seconds = end.min(audio.seconds()) - segment.start;
+            extents.push([intervals.last().map_or(0.0, |it| it.end), seconds]);
             let marks = spoken(intervals, &alphabet, Some(seconds)).and_then(|it| marks(&it, &alphabet, segment.start));
             utterances.push(Utterance { speaker, seconds, marks: marks.map_err(|it| it.of(&ctm_file))? });
         }
-        Ok(Labelled { audio, utterances })
+        Ok((Labelled { audio, utterances }, extents))
     };
+    let mut extents = Vec::new();
     for outcome in recordings.into_par_iter().map(recording).collect::<Vec<_>>() {
         match outcome {
-            Ok(recording) => findings.recordings.push(recording),
+            Ok((recording, more)) => {
+                findings.recordings.push(recording);
+                extents.extend(more);
+            }
             Err(fault) => findings.faults.push(fault),
         }
+    }
+    if source.time_unit.is_none() {
+        check_frame_shift(&extents).map_err(|it| it.of(&ctm_file))?;
     }
     findings.formats.insert("CTM in seconds".into());
     Ok(())

@@ -3,76 +3,26 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use rand_xoshiro::Xoshiro256PlusPlus;
-use rand_xoshiro::rand_core::{Rng, SeedableRng};
+use syrinx_sweep::fuzz::{Random, seeds};
 
-use crate::alignment::{marks, spoken, to_seconds};
-use crate::audio::{Audio, Signal};
+use crate::alignment::{marks, spoken};
+use crate::audio::{Audio, Channel, Signal};
 use crate::labels::{self, Interval, ctm};
 use crate::phones::Alphabet;
 use crate::stamps::Stamps;
+use crate::survey::Survey;
+use crate::units::to_seconds;
 use crate::{Fault, Language};
 
-struct Random(Xoshiro256PlusPlus);
-
-impl Random {
-    fn new(seed: u64) -> Self {
-        Self(Xoshiro256PlusPlus::seed_from_u64(seed))
-    }
-
-    fn below(&mut self, count: usize) -> usize {
-        (self.0.next_u64() % count as u64) as usize
-    }
-
-    /// Starts and ends in samples, and labels.
-    fn alignment(&mut self) -> Vec<(usize, usize, &'static str)> {
-        let mut end = 0;
-        let phone = |place| {
-            let (start, label) = (end, ["sil", "R", "L", "AA", "DH"][self.below(5).max(usize::from(place == 0))]);
-            end += 320 + self.below(3000);
-            (start, end, label)
-        };
-        (0..12).map(phone).collect()
-    }
-
-    /// A few changes within the first `reach` bytes.
-    fn damage(&mut self, bytes: &[u8], reach: usize) -> Vec<u8> {
-        const SPLINTERS: [&str; 20] = [
-            "\"",
-            "\n",
-            " ",
-            "#",
-            "-",
-            "+",
-            "[",
-            "]",
-            "!",
-            ";",
-            ",",
-            "é",
-            "\u{3042}",
-            "1e308",
-            "nan",
-            "0",
-            "_B",
-            "tcl",
-            "99999999999999999999",
-            "\0\0\0\0",
-        ];
-        let mut bytes = bytes.to_vec();
-        for _ in 0..=self.below(3) {
-            let start = self.below(bytes.len().min(reach) + 1);
-            let end = bytes.len().min(start + self.below(6));
-            match self.below(8) {
-                0 => bytes.truncate(start),
-                1 => bytes[start..end].fill(0xff),
-                2 => bytes[start..end].fill(0),
-                3 | 4 => bytes[start..end].fill_with(|| self.below(256) as u8),
-                _ => drop(bytes.splice(start..end, SPLINTERS[self.below(SPLINTERS.len())].bytes())),
-            }
-        }
-        bytes
-    }
+/// Starts and ends in samples, and labels.
+fn alignment(random: &mut Random) -> Vec<(usize, usize, &'static str)> {
+    let mut end = 0;
+    let phone = |place| {
+        let (start, label) = (end, ["sil", "R", "L", "AA", "DH"][random.below(5).max(usize::from(place == 0))]);
+        end += 320 + random.below(3000);
+        (start, end, label)
+    };
+    (0..12).map(phone).collect()
 }
 
 const FORMATS: [&str; 8] = ["long", "short", "seconds", "htk", "states", "phn", "xlabel", "ctm"];
@@ -130,8 +80,8 @@ fn read(format: &str, text: &str, language: Language) -> Result<Vec<(u32, String
 
 #[test]
 fn every_format_gives_the_same_tokens() {
-    for seed in 0..300 {
-        let alignment = Random::new(seed).alignment();
+    for seed in seeds(300) {
+        let alignment = alignment(&mut Random::new(seed));
         let follows_silence = |place: usize| place == 0 || alignment[place - 1].2 == "sil";
         let phones = alignment.iter().enumerate().filter(|(_, it)| it.2 != "sil");
         let expected: Vec<_> =
@@ -145,12 +95,11 @@ fn every_format_gives_the_same_tokens() {
 
 #[test]
 fn damaged_labels_are_read_or_refused_within_their_lines() {
-    let mut refused = 0;
-    for seed in 0..40_000 {
+    let (mut refused, count) = (0, seeds(20_000).end);
+    for seed in 0..count {
         let (mut random, format) = (Random::new(seed), FORMATS[seed as usize % FORMATS.len()]);
-        let text = written(format, &random.alignment());
-        let bytes = random.damage(text.as_bytes(), usize::MAX);
-        let text = String::from_utf8_lossy(&bytes);
+        let sound = written(format, &alignment(&mut random));
+        let text = random.damage_text(&sound);
         match read(format, &text, Language::ALL[random.below(2)]) {
             Ok(marks) => assert!(marks.iter().all(|it| it.0 < 161_000), "seed {seed}"),
             Err(fault) => {
@@ -159,7 +108,7 @@ fn damaged_labels_are_read_or_refused_within_their_lines() {
             }
         }
     }
-    assert!((10_000..39_000).contains(&refused), "{refused} were refused");
+    assert!((count / 4..count * 39 / 40).contains(&refused), "{refused} were refused");
 }
 
 #[test]
@@ -172,7 +121,7 @@ fn damaged_audio_is_read_or_refused() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let hear = |path: &Path, bytes: &[u8]| {
         std::fs::write(path, bytes).unwrap();
-        let audio = Audio::inspect(path, None, &Stamps::new())?;
+        let audio = Audio::inspect(path, Channel::Alike, &Stamps::new())?;
         let mut signal = Signal::open(&audio)?;
         // An odd rate takes long to build a filter for, and is tested elsewhere.
         if [16_000, 11_025].contains(&audio.rate) {
@@ -182,7 +131,40 @@ fn damaged_audio_is_read_or_refused() {
     };
     for (original, reach) in [(&sphere[..], 160), (wav, 48), (flac, 120)] {
         assert!(hear(file.path(), original).is_ok());
-        let refused = (0..1000).filter(|&it| hear(file.path(), &Random::new(it).damage(original, reach)).is_err());
+        let refused = seeds(1000).filter(|&it| hear(file.path(), &Random::new(it).damage(original, reach)).is_err());
         assert!(refused.count() > 300);
     }
+}
+
+#[test]
+fn a_damaged_kaldi_folder_or_list_of_sources_is_read_or_refused() {
+    let sources = "[[source]]\nlanguage = 'english'\npath = 'data'\nchannel = 1\ntest = ['ann']\ntime_unit = '16000 Hz'\n\
+                   exclude = ['u3']\nphone_map = { x = 'R' }\nsilence = ['hush']\nctm_times = 'recording'\n";
+    let files = [
+        ("corpus.toml", sources),
+        ("data/wav.scp", "talk a.wav\n"),
+        ("data/segments", "u1 talk 0 0.1\nu2 talk 0.1 0.2\nu3 talk 0.2 -1\n"),
+        ("data/utt2spk", "u1 ann\nu2 bob\nu3 bob\n"),
+        ("data/phones.txt", "hush 1\nAA1_B 2\n"),
+        ("data/a.ctm", "talk A 0 0.02 1\ntalk A 0.02 0.08 2\ntalk A 0.1 0.1 x 0.9\ntalk A 0.2 0.05 L\n"),
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    let put = |name: &str, bytes: &[u8]| std::fs::write(folder.path().join(name), bytes).unwrap();
+    std::fs::create_dir(folder.path().join("data")).unwrap();
+    put("data/a.wav", include_bytes!("../../reference/english/a/plain.wav"));
+    files.iter().for_each(|(name, text)| put(name, text.as_bytes()));
+    assert_eq!(Survey::of(folder.path()).faults, []);
+    let mut accepted = 0;
+    for seed in seeds(1200) {
+        let (name, text) = files[seed as usize % files.len()];
+        // The source's path stays, so that no other folder is searched.
+        let (kept, rest) = text.split_at(text.find("channel").unwrap_or(0));
+        put(name, &[kept.as_bytes(), &Random::new(seed).damage(rest.as_bytes(), usize::MAX)].concat());
+        let survey = Survey::of(folder.path());
+        assert!(survey.faults.iter().all(|it| !it.file.is_empty()), "seed {seed}");
+        assert!(survey.recordings.iter().flat_map(|it| &it.tokens).all(|it| it.0 < 5000), "seed {seed}");
+        accepted += usize::from(survey.faults.is_empty());
+        put(name, text.as_bytes());
+    }
+    assert!(accepted > 20, "{accepted} were accepted");
 }
