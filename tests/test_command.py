@@ -491,6 +491,27 @@ def test_overwriting_the_metrics_file_is_a_failure(syrinx):
     assert "open it for appending" in syrinx.run(code=1).log()
 
 
+def test_a_flood_of_metrics_does_not_outrun_the_timeout(syrinx):
+    flood = """yes '{"a": 1}' | head -c 100000000 >>$SYRINX_METRICS; echo oops >>$SYRINX_METRICS; sleep 99"""
+    shell(syrinx, flood, "retries = 0\ntimeout = 0.2")
+    assert "ran past its timeout" in syrinx.run(code=1).log()
+
+
+def test_no_input_past_the_limit_goes_untracked_in_silence(syrinx):
+    syrinx.write(
+        'experiment = "command"\ncommand = ["cat", "data/{seed}.txt", "opt.rate={opt.rate}"]\nparams.opt.rate = 1'
+    )
+    syrinx.write("x", "data/9999.txt")
+    assert "Tracked files: data/9999.txt" in syrinx("plan", "sweep.toml", "--seeds", 10_000).out()
+
+
+def test_plan_reads_the_files_that_parameters_name(syrinx):
+    syrinx.write('experiment = "song"\nparams.tutor_file = "song.csv"')
+    syrinx.write("high,low", "song.csv")
+    assert "no row of plain numbers" in syrinx("plan", "sweep.toml", code=2).log()
+    assert "not a plain file" in syrinx("plan", "sweep.toml", "--set", "tutor_file=/dev/zero", code=2).log()
+
+
 def test_a_metric_named_like_a_parameter_stops_the_run_at_once(syrinx):
     python(syrinx, "report(step=1, lr=1); time.sleep(99)", "params.lr = 0.1")
     ends(syrinx.start_run(), 1, timeout=10)

@@ -25,7 +25,10 @@ pub struct Stimuli {
 impl Stimuli {
     pub fn new(parameters: &Parameters, inputs: &mut dyn Inputs) -> io::Result<Self> {
         let Some(file) = &parameters.tracks else { return Ok(Self::reconstructed(parameters)) };
-        Ok(Self::of_tracks(parameters, sheet::read(file, "a table of tracks", inputs, table::read)?))
+        Ok(Self::of_tracks(
+            parameters,
+            sheet::read(file, "a table of tracks", inputs, |text| table::read(text, parameters))?,
+        ))
     }
 
     /// For parameters that name no table.

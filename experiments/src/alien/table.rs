@@ -2,11 +2,15 @@
 
 use csv::StringRecord;
 
+use super::Parameters;
 use super::stimuli::{NUMBERS, TOKENS};
 use super::tracks::{CATEGORY_NAMES, Knot, Track};
 use crate::sheet;
 
 const COLUMNS: [&str; 5] = ["category", "token", "ms", "lower_hz", "upper_hz"];
+
+/// Nobody hears a lower peak, so such a number is in kilohertz, or its point marks thousands.
+const LOWEST_HZ: f64 = 20.0;
 
 /// As spreadsheets spell names: in any case, and with spaces or hyphens.
 fn plain(name: &str) -> String {
@@ -14,7 +18,7 @@ fn plain(name: &str) -> String {
 }
 
 /// The tracks, token by token. The error says where the table is wrong and what would be right.
-pub fn read(text: &str) -> Result<Vec<Track>, String> {
+pub fn read(text: &str, parameters: &Parameters) -> Result<Vec<Track>, String> {
     let (rows, places, separator) = sheet::SEPARATORS
         .into_iter()
         .find_map(|separator| below_header(text, separator).map(|(rows, places)| (rows, places, separator)))
@@ -35,12 +39,24 @@ pub fn read(text: &str) -> Result<Vec<Track>, String> {
         let category = category.ok_or_else(|| refuse(0, &CATEGORY_NAMES.join(", ")))?;
         let token = (0..NUMBERS).find(|&it| number(1) == Ok(it as f64));
         let token = token.ok_or_else(|| refuse(1, "a whole number from 0 to 10"))?;
-        let knot = Knot { ms: number(2)?, peaks: [number(3)?, number(4)?] };
+        let hertz = |column| match number(column)? {
+            low if low > 0.0 && low < LOWEST_HZ.min(parameters.frequency_step) => {
+                Err(refuse(column, "hertz, and not kilohertz, with no thousands mark"))
+            }
+            hertz => Ok(hertz),
+        };
+        let knot = Knot { ms: number(2)?, peaks: [hertz(3)?, hertz(4)?] };
         let knots = &mut tracks[category * NUMBERS + token].0;
         match knots.binary_search_by(|it| it.ms.total_cmp(&knot.ms)) {
             Ok(_) => return Err(format!("line {line} gives {} {token} at {} ms again", cell(0), knot.ms)),
             Err(place) => knots.insert(place, knot),
         }
+    }
+    let latest = tracks.iter().filter_map(|track| track.0.last()).fold(0.0, |latest, knot| knot.ms.max(latest));
+    if latest > 0.0 && latest < parameters.frame_ms {
+        return Err(format!(
+            "its last time, {latest}, is within the first frame: `ms` takes milliseconds, not seconds"
+        ));
     }
     match tracks.iter().position(|track| track.0.is_empty()) {
         Some(token) => Err(format!(
@@ -64,9 +80,12 @@ fn below_header(text: &str, separator: u8) -> Option<(Rows, Vec<usize>)> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Parameters;
     use super::super::tracks::reconstruct;
     use super::*;
+
+    fn read(text: &str) -> Result<Vec<Track>, String> {
+        super::read(text, &Parameters::with(&[]))
+    }
 
     fn ours() -> (Vec<Track>, String) {
         let tracks = reconstruct(&Parameters::with(&[("lower_hz", 600.5.into())])).unwrap();
@@ -102,6 +121,8 @@ mod tests {
             (clean.replace("onset_low,4,150", "onset_low,4,0"), "line 55 gives onset_low 4 at 0 ms again"),
             (clean.replace("onset_high", "onset"), "line 68 has \"onset\" under `category`"),
             (clean.replace(',', "\t").replace("1150", "1,150"), "\"1,150\" under `upper_hz`"),
+            (clean.replace(',', ";").replace("1150", "1.150"), "\"1.150\" under `upper_hz`, which takes hertz"),
+            (clean.replace(",150,", ",0.15,").replace(",240,", ",0.24,"), "not seconds"),
             (clean.replace("600.5", "NaN"), "line 3 has \"NaN\" under `lower_hz`"),
             (clean.lines().take(87).collect::<Vec<_>>().join("\n"), "no row for token 10 of onset_high"),
         ] {

@@ -1,8 +1,9 @@
 //! One line of JSON as Python writes it, flattened to named values.
 
 use std::fmt;
+use std::marker::PhantomData;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use syrinx_sweep::Value;
 
 /// Far above real use, and far below what would overflow the parser's stack.
@@ -15,7 +16,19 @@ enum Json {
     Object(Vec<(String, Json)>),
 }
 
-struct JsonVisitor;
+#[derive(Clone, Copy)]
+struct JsonVisitor {
+    depth: usize,
+}
+
+impl JsonVisitor {
+    fn inner<E: Error>(self) -> Result<Self, E> {
+        match self.depth {
+            ..DEEPEST => Ok(Self { depth: self.depth + 1 }),
+            _ => Err(E::custom(format_args!("nested more than {DEEPEST} deep"))),
+        }
+    }
+}
 
 impl<'de> Visitor<'de> for JsonVisitor {
     type Value = Json;
@@ -26,17 +39,29 @@ impl<'de> Visitor<'de> for JsonVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Json, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Json::List)
+        let inner = self.inner()?;
+        std::iter::from_fn(|| items.next_element_seed(inner).transpose()).collect::<Result<_, _>>().map(Json::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut pairs: A) -> Result<Json, A::Error> {
-        std::iter::from_fn(|| pairs.next_entry().transpose()).collect::<Result<_, _>>().map(Json::Object)
+        let inner = self.inner()?;
+        std::iter::from_fn(|| pairs.next_entry_seed(PhantomData, inner).transpose())
+            .collect::<Result<_, _>>()
+            .map(Json::Object)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for JsonVisitor {
+    type Value = Json;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Json, D::Error> {
+        deserializer.deserialize_any(self)
     }
 }
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(JsonVisitor)
+        deserializer.deserialize_any(JsonVisitor { depth: 0 })
     }
 }
 
@@ -56,13 +81,6 @@ impl fmt::Display for Json {
 
 /// Nested objects get dotted names, a list becomes its JSON text, and null is nothing reported.
 pub fn named_values(line: &str) -> Result<Vec<(String, Value)>, String> {
-    let depths = line.bytes().scan(0usize, |depth, byte| {
-        *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(usize::from(b"]}".contains(&byte)));
-        Some(*depth)
-    });
-    if line.len() > DEEPEST && depths.max() > Some(DEEPEST) {
-        return Err(format!("it is nested more than {DEEPEST} deep"));
-    }
     let Json::Object(pairs) = json5::from_str(line).map_err(|error| format!("it is not JSON ({error})"))? else {
         return Err("it is not a JSON object, such as {\"loss\": 0.5}".to_owned());
     };

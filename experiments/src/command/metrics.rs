@@ -122,7 +122,7 @@ impl Metrics {
         if let Some(mut held) = self.restarted.take() {
             // Many programs report a baseline at every start, so the first step alone does not show a fresh start.
             let first = self.steps.first().copied().unwrap_or(i64::MIN);
-            if step == first {
+            if self.steps.first() == Some(&step) {
                 held.push(values);
                 self.restarted = Some(held);
                 return Ok(());
@@ -159,6 +159,11 @@ impl Metrics {
 
     pub fn into_report(mut self) -> Report {
         static SAID: Once = Once::new();
+        // An attempt that never passed the first step may still have had something new to say of it.
+        for mut values in self.restarted.take().unwrap_or_default() {
+            values.retain(|(name, _)| !self.columns.contains_key(name));
+            let _ = self.add_row(self.steps[0], values);
+        }
         if self.finals.is_empty() && self.columns.is_empty() {
             SAID.call_once(|| {
                 tracing::warn!(
@@ -185,6 +190,8 @@ impl Metrics {
 
 #[cfg(test)]
 mod tests {
+    use syrinx_sweep::fuzz::{Random, seeds};
+
     use super::*;
 
     /// A line `restart` stands for a new attempt.
@@ -249,6 +256,38 @@ mod tests {
     }
 
     #[test]
+    fn a_retry_that_finishes_the_only_step_keeps_what_it_adds() {
+        let lines = r#"{"step": 1, "loss": 4}
+            restart
+            {"step": 1, "loss": 5, "score": 9}"#;
+        assert_eq!((finals(lines), read(lines).unwrap().curve.steps), ("loss=4.0 score=9.0 ".into(), vec![1]));
+    }
+
+    #[test]
+    fn damaged_lines_give_whole_columns_or_an_error() {
+        let sound = r#"{"step": 0, "a": 1.5, "b": {"c": "x\u00e9", "d": [1, NaN]}}
+            {"step": 1, "a": -Infinity, "checkpoint": true}
+            restart
+            {"step": 0, "a": 2, "e": null}
+            {"step": 1.0, "f": false}
+            restart
+            {"best": 1e-07}"#;
+        let mut accepted = 0;
+        for seed in seeds(20_000) {
+            let Ok(Report { curve, .. }) = read(&Random::new(seed).damage_text(sound)) else { continue };
+            let mut lengths = curve.columns.iter().map(|it| it.1.len()).chain(curve.labels.iter().map(|it| it.1.len()));
+            assert!(lengths.all(|length| length == curve.steps.len()), "seed {seed}");
+            accepted += 1;
+        }
+        assert!(accepted > 500, "{accepted} were accepted");
+    }
+
+    #[test]
+    fn brackets_in_text_are_text() {
+        assert!(read(&format!("{{\"a\": \"{}\"}}", "[".repeat(200))).is_ok());
+    }
+
+    #[test]
     fn a_bad_line_says_what_is_wrong() {
         for (line, expected) in [
             ("loss: 3", "not JSON"),
@@ -258,6 +297,7 @@ mod tests {
             (r#"{"": 1}"#, "no name"),
             ("{\"step\": 1, \"a\": 1}\n{\"step\": 2, \"a\": \"x\"}", "text at some steps"),
             (&"[".repeat(100_000), "nested"),
+            (&r#"["]","#.repeat(100_000), "nested"),
         ] {
             let error = read(line).err().unwrap_or_default();
             assert!(error.contains(expected), "{expected}: {error}");

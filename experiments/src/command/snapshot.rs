@@ -16,6 +16,8 @@ use crate::{Blob, OwnedFolder, Report, new_blob};
 
 const LONGEST_LINE: u64 = 1 << 20;
 const LARGEST_METRICS: u64 = 4 << 30;
+/// Bytes of metrics read between looks at the timeout and the limit, which a program may write faster than.
+const HELPING: u64 = 8 << 20;
 
 /// The archive's first entry: the lines of every attempt so far, each attempt's followed by `RESTART`.
 const HISTORY: &str = "metrics.jsonl";
@@ -42,8 +44,8 @@ impl RunFiles {
             io::copy(&mut entries.next().ok_or(io::ErrorKind::UnexpectedEof)??, &mut history)?;
             entries.try_for_each(|entry| entry?.unpack_in(folder.path()).map(drop))?;
             history.rewind()?;
-            for line in BufReader::new(&mut history).lines() {
-                match line? {
+            for line in BufReader::new(&mut history).split(b'\n') {
+                match String::from_utf8_lossy(&line?) {
                     line if line == RESTART.trim_end_matches('\n') => metrics.restart(),
                     line => metrics.read_line(&line).map_err(io::Error::other)?,
                 }
@@ -58,8 +60,18 @@ impl RunFiles {
         self.reported.path()
     }
 
-    /// Takes in the new lines. An unfinished last line waits, unless `to_the_end`.
+    /// Takes in some of the new lines of a program that is running.
+    pub fn follow_metrics(&mut self) -> Result<(), String> {
+        self.read_lines(self.consumed.0 + HELPING, false)
+    }
+
+    /// Takes in all the new lines. An unfinished last line waits, unless `to_the_end`.
     pub fn read_metrics(&mut self, to_the_end: bool) -> Result<(), String> {
+        self.read_lines(u64::MAX, to_the_end)
+    }
+
+    /// Those that start before byte `until`.
+    fn read_lines(&mut self, until: u64, to_the_end: bool) -> Result<(), String> {
         let unreadable = |error: io::Error| format!("cannot read its metrics file: {error}");
         // By name, since a program may have replaced the file.
         let is_overwritten = || -> io::Result<bool> {
@@ -82,7 +94,7 @@ impl RunFiles {
         let mut reader = BufReader::new(File::open(self.reported.path()).map_err(unreadable)?);
         reader.seek(SeekFrom::Start(self.consumed.0)).map_err(unreadable)?;
         let mut line = Vec::new();
-        loop {
+        while self.consumed.0 < until {
             line.clear();
             let length = reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).map_err(unreadable)? as u64;
             let text = String::from_utf8_lossy(&line);
@@ -99,6 +111,7 @@ impl RunFiles {
             self.hash.update(&line);
             self.consumed = (self.consumed.0 + length, self.consumed.1 + 1);
         }
+        Ok(())
     }
 
     /// Whether the folder has not changed since the last line was reported. If it has, the program may be in the middle
@@ -134,7 +147,7 @@ impl RunFiles {
         self.consumed.0 > 0
     }
 
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.folder.path().read_dir().is_ok_and(|mut entries| entries.next().is_none())
     }
 

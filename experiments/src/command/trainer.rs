@@ -147,7 +147,10 @@ impl CommandTrainer {
         };
         let stopped = stopped || exit.is_some_and(|exit| exit.asked);
         let succeeded = !stopped && exit.is_none_or(|exit| exit.code == Some(0) && !fed);
-        if let Some(error) = malformed.or_else(|| files.read_metrics(succeeded).err()) {
+        // Without a folder to save, a run that did not finish has no use for a backlog of lines.
+        let needs_all = succeeded || !files.is_empty();
+        let mut read = || if needs_all { files.read_metrics(succeeded) } else { files.follow_metrics() };
+        if let Some(error) = malformed.or_else(|| read().err()) {
             return Ok(Outcome::Failed { error, log });
         }
         if succeeded {
@@ -196,7 +199,7 @@ fn watch(
             };
             return Ok(Watched { progress, stopped: kill_at.is_some() || was_signalled, malformed });
         }
-        malformed = malformed.or_else(|| files.read_metrics(false).err());
+        malformed = malformed.or_else(|| files.follow_metrics().err());
         if kill_at.is_none() && (malformed.is_some() || host.poll() == Signal::Stop) {
             process.send(&Request::Terminate)?;
             process.send(&Request::Close)?;
