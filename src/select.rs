@@ -3,7 +3,7 @@
 use anyhow::Result;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
-use syrinx_coordinator::store::Inventory;
+use syrinx_coordinator::store::{Inventory, Source};
 use syrinx_sweep::format::{RUN_ID, Table};
 use syrinx_sweep::{Problem, Value, rows};
 
@@ -51,13 +51,12 @@ impl Runs {
     }
 
     /// Calls `visit` for each chosen row of `runs` or `failures`.
-    pub fn each(
+    pub fn each<'a>(
         &self,
-        inventory: &Inventory,
-        table: Table,
+        sources: impl IntoIterator<Item = Source<'a>>,
         mut visit: impl FnMut(&RecordBatch, usize) -> Result<()>,
     ) -> Result<()> {
-        for source in inventory.sources(table) {
+        for source in sources {
             for batch in source.read(&[])? {
                 let batch = batch?;
                 self.choose(&batch)?

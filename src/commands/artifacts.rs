@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use arrow::array::{Array, RecordBatch};
 use serde_json::json;
 use syrinx_coordinator::store::{Folder, Inventory, Source, artifacts};
-use syrinx_sweep::format::{RUN_ID, SEED, Table};
+use syrinx_sweep::format::{RUN_ID, SEED};
 use syrinx_sweep::shard::{LOG_ARTIFACT, is_inside};
 use syrinx_sweep::{Value, rows};
 
@@ -60,12 +60,16 @@ pub fn each_artifact(
     inventory: &Inventory,
     mut visit: impl FnMut(Artifact) -> Result<()>,
 ) -> Result<()> {
-    let (labels, mut chosen) = (Labels::new(folder), HashMap::new());
-    runs.each(inventory, Table::Runs, |batch, row| {
-        chosen.insert(rows::texts(batch, RUN_ID)?.value(row).to_owned(), labels.of(batch, row));
-        Ok(())
-    })?;
-    for source in inventory.sources(Table::Artifacts) {
+    let labels = Labels::new(folder);
+    for (owners, source) in inventory.artifacts_with_runs() {
+        let mut chosen = HashMap::new();
+        runs.each([owners], |batch, row| {
+            chosen.insert(rows::texts(batch, RUN_ID)?.value(row).to_owned(), labels.of(batch, row));
+            Ok(())
+        })?;
+        if chosen.is_empty() {
+            continue;
+        }
         let mut large = 0..;
         for batch in source.read(&[])? {
             let batch = batch?;
@@ -87,7 +91,7 @@ pub fn each_artifact(
 
 pub fn run(arguments: &cli::Artifacts) -> Result<Exit> {
     let folder = load::results_folder(&arguments.runs.dir)?;
-    let (inventory, mut listed) = (Inventory::take(&folder)?, Vec::new());
+    let (inventory, mut listed) = (Inventory::glance(&folder)?, Vec::new());
     arguments.runs.check(&inventory)?;
     each_artifact(&arguments.runs, &folder, &inventory, |artifact| {
         if artifact.name == LOG_ARTIFACT {

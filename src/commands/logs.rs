@@ -23,7 +23,7 @@ struct Log {
 
 pub fn run(arguments: &cli::Logs) -> Result<Exit> {
     let folder = load::results_folder(&arguments.runs.dir)?;
-    let (inventory, labels) = (Inventory::take(&folder)?, Labels::new(&folder));
+    let (inventory, labels) = (Inventory::glance(&folder)?, Labels::new(&folder));
     arguments.runs.check(&inventory)?;
     let mut count = 0;
     // Printed as they are read, since a sweep's logs may not fit in memory.
@@ -37,7 +37,7 @@ pub fn run(arguments: &cli::Logs) -> Result<Exit> {
             .map_or("finished".to_owned(), |error| format!("attempt {} failed: {error}", log.attempt.unwrap_or(1)));
         print::line(print::harmless(format!("==> {} {}: {outcome}\n{}", log.run_id, log.point, log.log).trim_end()))
     };
-    arguments.runs.each(&inventory, Table::Failures, |batch, row| {
+    arguments.runs.each(inventory.sources(Table::Failures), |batch, row| {
         let text = |name| rows::texts(batch, name).map(|column| column.value(row).to_owned());
         let attempt = batch.column_by_name("attempt").and_then(|column| rows::value(column, row).as_integer());
         show(Log {

@@ -33,6 +33,8 @@ pub struct Inventory {
     /// Copies that a crash left of things that are safe elsewhere.
     pub leftovers: Vec<PathBuf>,
     pub last_number: u32,
+    /// Whether checksums wait until a file is read.
+    is_lazy: bool,
 }
 
 /// Refuses a folder of someone else's files, or of a newer format.
@@ -79,7 +81,16 @@ fn check_format(schema: &SchemaRef, path: &Path) -> Result<(), Problem> {
 
 impl Inventory {
     pub fn take(folder: &Folder) -> Result<Self> {
-        let mut it = Self::default();
+        Self::default().fill(folder)
+    }
+
+    /// For reading a few files of many. Each is taken for sound until it is read, and then damage is an error.
+    pub fn glance(folder: &Folder) -> Result<Self> {
+        Self { is_lazy: true, ..Self::default() }.fill(folder)
+    }
+
+    fn fill(self, folder: &Folder) -> Result<Self> {
+        let mut it = self;
         let mut spoilt = BTreeSet::new();
         for table in Table::ALL {
             // After a crash in the middle of a rewrite, the tables not yet swapped in are the true ones.
@@ -88,7 +99,7 @@ impl Inventory {
             for path in table.files(source.root())? {
                 let part = Part::of(&path);
                 it.last_number = it.last_number.max(part.map_or(0, |part| part.number));
-                if !sealed::is_intact(&path)? {
+                if !it.is_lazy && !sealed::is_intact(&path)? {
                     if let Ok(reader) = sealed::open(&path, table) {
                         check_format(reader.schema(), &path)?;
                     }
@@ -134,7 +145,7 @@ impl Inventory {
             }
             let shards = self.segments.entry(part).or_default();
             for path in durable::entries(&segment)? {
-                match inbox::is_intact(&path)? {
+                match self.is_lazy || inbox::is_intact(&path)? {
                     true => shards.push(path),
                     false => self.damage.push(Damage { path, reason: "it is damaged: its checksum does not match" }),
                 }
@@ -153,20 +164,35 @@ impl Inventory {
 
     /// Every file with rows of a table: the published ones, then the shards.
     pub fn sources(&self, table: Table) -> impl Iterator<Item = Source<'_>> {
-        let published = self.parts[table].values().map(move |path| Source { path, table, is_published: true });
-        published.chain(self.segments.values().flatten().map(move |path| Source { path, table, is_published: false }))
+        let source = move |path, is_published| Source { path, table, is_published, is_checked: !self.is_lazy };
+        let published = self.parts[table].values().map(move |path| source(path.as_path(), true));
+        published.chain(self.segments.values().flatten().map(move |path| source(path.as_path(), false)))
+    }
+
+    /// Every file with rows of `artifacts`, after the one with the rows of their runs.
+    pub fn artifacts_with_runs(&self) -> impl Iterator<Item = (Source<'_>, Source<'_>)> {
+        self.sources(Table::Runs).filter_map(|runs| {
+            let path =
+                if runs.is_published { self.parts[Table::Artifacts].get(&Part::of(runs.path)?)? } else { runs.path };
+            Some((runs, Source { path, table: Table::Artifacts, ..runs }))
+        })
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Source<'a> {
     pub path: &'a Path,
     table: Table,
     pub is_published: bool,
+    is_checked: bool,
 }
 
 impl Source<'_> {
     /// All columns if `columns` is empty.
     pub fn read(&self, columns: &[&str]) -> Result<Box<dyn Iterator<Item = Result<RecordBatch>>>> {
+        let is_intact = if self.is_published { sealed::is_intact } else { inbox::is_intact };
+        let damaged = || format!("{} is damaged; `syrinx run` sets it aside and redoes its runs", self.path.display());
+        anyhow::ensure!(self.is_checked || is_intact(self.path)?, damaged());
         let reader = match (self.is_published, columns) {
             (true, []) => Some(sealed::open(self.path, self.table)?.build()?),
             (true, _) => Some(sealed::only(sealed::open(self.path, self.table)?, columns).build()?),
