@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+import signal
 
 import pyarrow.parquet
 import pytest
@@ -92,6 +93,16 @@ def test_damage_is_named_and_only_its_runs_are_recomputed(syrinx, table, harm):
     assert len(list((syrinx.out / "set-aside").rglob(path.name))) == (1 if harm == "removed" else 2)
 
 
+def test_logs_read_only_the_files_of_the_chosen_runs_and_name_a_damaged_one(syrinx):
+    syrinx.write('experiment = "command"\ncommand = ["echo", "said {seed}"]')
+    for seeds in [1, 2]:
+        syrinx.run("--seeds", seeds)
+    path = max((syrinx.out / "artifacts").iterdir())
+    path.write_bytes(b"X" + path.read_bytes()[1:])
+    assert "said 0" in syrinx("logs", syrinx.out, "--where", "seed=0").out()
+    assert f"{path.name} is damaged" in syrinx("logs", syrinx.out, "--where", "seed=1", code=1).log()
+
+
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.9999])
 def test_a_torn_shard_is_named_and_recomputed(syrinx, faults, share):
     syrinx.song(seeds=1, episodes=20)
@@ -131,6 +142,24 @@ def test_a_second_coordinator_is_told_who_holds_the_folder_and_a_dead_one_needs_
     first.wait()
     assert not syrinx.json("status", syrinx.out)["live"]
     syrinx.run()
+
+
+@pytest.mark.parametrize("how", ["removed and begun again", "taken over from another machine"])
+def test_a_coordinator_that_has_lost_its_folder_writes_nothing_more(syrinx, how):
+    syrinx.song()
+    old, lock = syrinx.coordinate(), syrinx.out / ".state" / "lock"
+    until(lambda: (syrinx.out / "conditions.parquet").exists() and "live" in syrinx.live())
+    old.send_signal(signal.SIGSTOP)
+    if "removed" in how:
+        shutil.rmtree(syrinx.out)
+        syrinx.run("--set", "episodes=20")
+    lock.write_text("process 1 on elsewhere")
+    before = files(syrinx.out)
+    syrinx.worker()
+    old.send_signal(signal.SIGCONT)
+    assert "no longer ours" in ends(old, 1).log()
+    assert files(syrinx.out) == before and not list(syrinx.out.glob(".state/inbox/*/*"))
+    assert lock.read_text() == "process 1 on elsewhere"
 
 
 def test_someone_elses_files_are_refused_untouched(syrinx):

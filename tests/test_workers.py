@@ -12,7 +12,7 @@ import time
 
 import psutil
 import pytest
-from harness import LISTEN, Reader, digest, ends, until
+from harness import LISTEN, Reader, Syrinx, digest, ends, until
 
 
 def has_workers(syrinx, count):
@@ -118,9 +118,39 @@ def test_a_stopped_coordinator_expires_no_lease(syrinx):
     assert syrinx.live()["expired_leases"] == 0
 
 
+def test_a_disk_that_stalls_during_uploads_costs_no_lease(syrinx, faults):
+    syrinx.write("""
+        experiment = "command"
+        command = ["sh", "-c", "head -c 8000000 /dev/zero >$SYRINX_RUN_DIR/large", "{seed}"]
+        seeds = 3
+    """)
+    coordinator = syrinx.coordinate("--lease", 1, env={"LD_PRELOAD": faults, "STALLS": "3"})
+    assert "lost the coordinator" not in ends(syrinx.worker(slots=3)).log()
+    assert "silent" not in ends(coordinator).log()
+
+
+def test_a_run_that_leaves_too_much_fails_before_anything_is_copied(syrinx):
+    syrinx.write("""
+        experiment = "command"
+        command = ["sh", "-c", "truncate -s 257G $SYRINX_RUN_DIR/sparse"]
+        retries = 0
+    """)
+    assert "257 GiB is over the limit of 256 GiB" in ends(syrinx.start_run(), 1, timeout=10).log()
+
+
+LONG_RUN = {"seeds": 1, "episodes": 150_000, "grid": "K = [4]"}
+
+
+@pytest.fixture(scope="module")
+def long_runs_digest(tmp_path_factory):
+    syrinx = Syrinx(tmp_path_factory.mktemp("long"))
+    syrinx.song(**LONG_RUN)
+    return syrinx.undisturbed()
+
+
 @pytest.mark.parametrize("signals", [["USR1", "TERM"], ["TERM"], ["USR1", "KILL"]])
-def test_another_worker_continues_from_a_signalled_ones_checkpoint(syrinx, signals):
-    syrinx.song(seeds=1, episodes=150_000, grid="K = [4]")
+def test_another_worker_continues_from_a_signalled_ones_checkpoint(syrinx, signals, long_runs_digest):
+    syrinx.song(**LONG_RUN)
     coordinator, worker = syrinx.coordinate(), syrinx.worker()
     until(lambda: "joined" in worker.log())
     time.sleep(0.3)
@@ -130,7 +160,7 @@ def test_another_worker_continues_from_a_signalled_ones_checkpoint(syrinx, signa
     ends(worker, -9 if "KILL" in signals else 130)
     ends(syrinx.worker())
     ends(coordinator)
-    assert digest(syrinx.out) == syrinx.undisturbed()
+    assert digest(syrinx.out) == long_runs_digest
 
 
 def test_a_second_ctrl_c_leaves_at_once(syrinx):

@@ -51,6 +51,7 @@ pub struct State {
     pub last_error: Option<String>,
     pub unrecorded: Vec<(FailedAttempt, jiff::Timestamp)>,
     pub expired_leases: u64,
+    pub checkpoints_saved: u64,
     /// The first error of the store. After it nothing more is acknowledged.
     pub fatal: Option<anyhow::Error>,
     /// What a worker that joins from now on is told at once.
@@ -78,6 +79,7 @@ impl Hub {
             last_error: None,
             unrecorded: Vec::new(),
             expired_leases: 0,
+            checkpoints_saved: 0,
             fatal: None,
             farewell: None,
             jobs: Vec::new(),

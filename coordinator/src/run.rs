@@ -71,7 +71,8 @@ impl Coordinator {
         let mut servers = JoinSet::new();
         let (private, connections) = mpsc::unbounded_channel();
         let connections = UnboundedReceiverStream::new(connections).map(Ok::<UnixStream, io::Error>);
-        servers.spawn(Server::builder().add_service(Service::server(hub.clone())).serve_with_incoming(connections));
+        let server = || Server::builder().initial_connection_window_size(syrinx_proto::CONNECTION_WINDOW);
+        servers.spawn(server().add_service(Service::server(hub.clone())).serve_with_incoming(connections));
         let mut invitation = None;
         if let Some(listener) = listener {
             let reflection = || {
@@ -85,7 +86,7 @@ impl Coordinator {
                 Ok(())
             });
             // Pings only clear away dead connections. Leases go by heartbeats, which are much quicker.
-            let router = Server::builder()
+            let router = server()
                 .tls_config(listener.tls)?
                 .http2_keepalive_interval(Some(3 * lease_time))
                 .http2_keepalive_timeout(Some(3 * lease_time))
@@ -175,7 +176,7 @@ impl Coordinator {
                     let status = self.status();
                     observe(&status);
                     if tick % 5 == 0 && status_writer.is_finished() {
-                        status_writer = self.in_background(move |hub| status.write(&hub.store.folder).and(hub.record_failures()));
+                        status_writer = self.in_background(move |hub| status.write(&hub.store).and(hub.record_failures()));
                     }
                     tick += 1;
                     if background.is_finished() && self.hub.store.is_due(started.elapsed(), published.elapsed()) {

@@ -1,6 +1,6 @@
 //! Where a sweep stands. A live coordinator keeps this in a file, so any machine that sees the folder can read it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -11,7 +11,7 @@ use syrinx_sweep::{Plan, RunNumber, rows};
 
 use crate::hub::State;
 use crate::map::{Map, Places};
-use crate::store::{Folder, Inventory, Lock, Survey};
+use crate::store::{Folder, Inventory, Lock, Store, Survey};
 
 /// How many running or failed runs are listed. All are counted.
 pub const LISTED: usize = 20;
@@ -82,11 +82,7 @@ fn failed(plan: &Plan, run: RunNumber, error: &str) -> Failed {
 
 impl Status {
     pub(crate) fn of_coordinator(plan: &Plan, state: &State, kept: u64) -> Self {
-        let scheduler = &state.scheduler;
-        let mut running = HashMap::new();
-        for lease in scheduler.leases().values() {
-            *running.entry(lease.worker).or_insert(0) += lease.runs.len();
-        }
+        let (scheduler, running) = (&state.scheduler, state.scheduler.running());
         let workers = scheduler.workers().iter().map(|(id, worker)| {
             let running = running.get(id).copied().unwrap_or(0);
             let unfit = state.sessions.get(id).map_or("", |session| &session.unfit);
@@ -163,7 +159,8 @@ impl Status {
         let starting =
             || Self { live: true, waiting_because: vec!["the coordinator is starting".to_owned()], ..Self::default() };
         let read = || serde_json::from_slice(&fs_err::read(folder.status()).ok()?).ok();
-        Lock::is_held(folder).then(|| read().unwrap_or_else(starting))
+        // On NFS, a file that is replaced while it is being read gives an error.
+        Lock::is_held(folder).then(|| read().or_else(read).unwrap_or_else(starting))
     }
 
     /// From the results alone. Given those and the failed runs, `wanted` says which runs the sweep has asked for.
@@ -215,7 +212,9 @@ impl Status {
     }
 
     /// It is only a view, so it is not made durable.
-    pub(crate) fn write(&self, folder: &Folder) -> Result<()> {
+    pub(crate) fn write(&self, store: &Store) -> Result<()> {
+        store.lock.confirm()?;
+        let folder = &store.folder;
         let draft = folder.scratch().join("status.json");
         let mut json = serde_json::to_value(self)?;
         json["map"] = serde_json::to_value(&self.map)?;
@@ -239,6 +238,7 @@ fn why_waiting(plan: &Plan, state: &State, engine: usize) -> Option<String> {
         () if able.iter().all(|it| it.slots == 0 || it.is_benched(state.now)) => {
             "every worker is benched for failing".to_owned()
         }
+        () if state.scheduler.has_suspects() => "runs whose workers kept dying get fewer others beside them".to_owned(),
         () => [&["every slot is busy".to_owned()], &state.hindrances[..]].concat().join("; "),
     })
 }

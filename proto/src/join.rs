@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
 /// The name in every coordinator's certificate. Trust comes from the sweep's own authority, so addresses may change.
 pub const SERVER_NAME: &str = "coordinator.syrinx";
@@ -30,6 +31,13 @@ impl JoinFile {
             io::Error::new(io::ErrorKind::InvalidData, message)
         };
         serde_json::from_reader(io::BufReader::new(std::fs::File::open(path)?)).map_err(invalid)
+    }
+
+    pub fn tls(&self) -> ClientTlsConfig {
+        ClientTlsConfig::new()
+            .domain_name(SERVER_NAME)
+            .ca_certificate(Certificate::from_pem(&self.authority))
+            .identity(Identity::from_pem(&self.certificate, &self.key))
     }
 }
 

@@ -17,6 +17,10 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// Above gRPC's default of 4 MiB: a hello lists the runs of every slot, and a delivery the logs of its failures.
 pub const LARGEST_MESSAGE: usize = 64 << 20;
 
+/// The most that HTTP/2 allows. By default a connection has no more room than a few of its streams, so transfers that
+/// wait for a slow disk would hold up the heartbeats. Each stream's own window still bounds the memory.
+pub const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
+
 /// Content of any size, in messages small enough not to hold up a heartbeat on the same connection.
 pub fn chunks(mut content: impl Read) -> impl Iterator<Item = io::Result<Chunk>> {
     std::iter::from_fn(move || {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
-use syrinx_experiments::{Blob, new_blob};
+use syrinx_experiments::Blob;
 use syrinx_proto::upload::Kind;
 use syrinx_proto::{Checkpoint, Delivery, FetchRequest, Run, Upload, fetch_request};
 use tempfile::SpooledData;
@@ -19,6 +19,16 @@ use crate::link::Client;
 
 /// The current session's client, with the session's number.
 pub type Connection = watch::Receiver<Option<(u64, Client)>>;
+
+/// Of a checkpoint, and of the files that one run leaves. More is a slip, and would fill the disks on its way.
+const MOST_GIB: u64 = 256;
+
+pub fn check_size(bytes: u64) -> io::Result<()> {
+    match bytes.div_ceil(1 << 30) {
+        ..=MOST_GIB => Ok(()),
+        size => Err(io::Error::other(format!("{size} GiB is over the limit of {MOST_GIB} GiB for a run"))),
+    }
+}
 
 /// Content that can be sent again from its start.
 #[derive(Clone, Default)]
@@ -140,20 +150,25 @@ pub async fn hand_back(lease: u64, connection: &mut Connection) -> u64 {
     deliver(connection, Delivery { lease, ..Delivery::default() }, &Parcel::default()).await.0
 }
 
-pub async fn fetch(connection: &mut Connection, kind: fetch_request::Kind) -> io::Result<Option<Blob>> {
+/// Each try starts on a new `sink`.
+pub async fn fetch<W: Write + Seek>(
+    connection: &mut Connection,
+    kind: fetch_request::Kind,
+    sink: impl Fn() -> io::Result<W>,
+) -> io::Result<Option<W>> {
+    let unkept = |error: io::Error| Status::failed_precondition(format!("cannot keep a download: {error}"));
     let download = |mut client: Client| {
-        let request = FetchRequest { kind: Some(kind.clone()) };
+        let (request, sink) = (FetchRequest { kind: Some(kind.clone()) }, sink());
         async move {
-            let (mut chunks, mut blob) = (client.fetch(request).await?.into_inner(), new_blob());
+            let (mut sink, mut chunks) = (sink.map_err(unkept)?, client.fetch(request).await?.into_inner());
             while let Some(chunk) = chunks.message().await? {
-                blob.write_all(&chunk.data)
-                    .map_err(|error| Status::failed_precondition(format!("cannot keep a download: {error}")))?;
+                sink.write_all(&chunk.data).map_err(unkept)?;
             }
-            Ok(blob)
+            Ok(sink)
         }
     };
     match persist(connection, download).await.1 {
-        Ok(mut blob) => blob.rewind().map(|()| Some(blob)),
+        Ok(mut sink) => sink.rewind().map(|()| Some(sink)),
         Err(status) if status.code() == Code::NotFound => Ok(None),
         Err(status) => Err(io::Error::other(status.message().to_owned())),
     }
@@ -165,14 +180,12 @@ async fn persist<T, F: Future<Output = Result<T, Status>>>(
     call: impl Fn(Client) -> F,
 ) -> (u64, Result<T, Status>) {
     use Code::{DataLoss, FailedPrecondition, InvalidArgument, NotFound, OutOfRange};
-    loop {
-        let Ok(Some((session, client))) = connection.wait_for(Option::is_some).await.map(|it| it.clone()) else {
-            return (0, Err(Status::cancelled("the worker is ending")));
-        };
+    while let Ok(Some((session, client))) = connection.wait_for(Option::is_some).await.map(|it| it.clone()) {
         // A call on a connection that was cut off silently would never return.
         let answer = tokio::select! {
             answer = call(client) => answer,
-            _ = connection.changed() => continue,
+            // `wait_for` goes on offering the last client after the worker has ended.
+            changed = connection.changed() => if changed.is_ok() { continue } else { break },
         };
         match answer {
             Err(status)
@@ -182,5 +195,23 @@ async fn persist<T, F: Future<Output = Result<T, Status>>>(
             }
             verdict => return (session, verdict),
         }
+    }
+    (0, Err(Status::cancelled("the worker is ending")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_call_that_is_under_way_ends_with_the_worker() {
+        let unused = tonic::transport::Endpoint::from_static("http://private").connect_lazy();
+        let (worker, mut connection) = watch::channel(Some((1, Client::new(unused))));
+        let worker = std::cell::Cell::new(Some(worker));
+        let call = |_| {
+            drop(worker.take().expect("it is not tried again"));
+            std::future::pending::<Result<(), _>>()
+        };
+        assert_eq!(persist(&mut connection, call).await.1.unwrap_err().code(), Code::Cancelled);
     }
 }

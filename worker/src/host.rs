@@ -6,12 +6,12 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use syrinx_experiments::{Blob, Host, Inputs, Signal, private_folder};
+use syrinx_experiments::{Blob, Host, Inputs, Signal, new_blob, private_folder};
 use syrinx_proto::{Artifact, Run, fetch_request};
 use syrinx_sweep::{ConditionId, Point, Value, digest, digest_in};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
-use crate::courier::{self, Connection, Outbox, Parcel};
+use crate::courier::{self, Connection, Outbox, Parcel, check_size};
 use crate::slot::Sweep;
 
 /// What the session and a slot share about one lease.
@@ -44,7 +44,7 @@ impl Fetcher {
     }
 
     fn fetch(&self, kind: fetch_request::Kind) -> io::Result<Option<Blob>> {
-        self.runtime.block_on(courier::fetch(&mut self.connection.clone(), kind))
+        self.runtime.block_on(courier::fetch(&mut self.connection.clone(), kind, || Ok(new_blob())))
     }
 
     /// `expected` is the digest of the file that stands for the input.
@@ -56,13 +56,12 @@ impl Fetcher {
         };
         let path = folder.path().join(expected);
         if !path.exists() {
-            let mut blob = self.fetch(fetch_request::Kind::Input(wanted.to_owned()))?.ok_or(io::ErrorKind::NotFound)?;
-            if digest(&mut blob)? != expected {
+            let (kind, mut connection) = (fetch_request::Kind::Input(wanted.to_owned()), self.connection.clone());
+            let download = courier::fetch(&mut connection, kind, || NamedTempFile::new_in(folder.path()));
+            let mut file = self.runtime.block_on(download)?.ok_or(io::ErrorKind::NotFound)?;
+            if digest(&mut file)? != expected {
                 return Err(io::Error::other("it has changed since the sweep started"));
             }
-            blob.rewind()?;
-            let mut file = tempfile::NamedTempFile::new_in(folder.path())?;
-            io::copy(&mut blob, &mut file)?;
             file.persist(&path)?;
         }
         Ok(path)
@@ -115,8 +114,9 @@ impl Host for Attempt<'_> {
         self.fetcher.fetch(fetch_request::Kind::Checkpoint(wire_name(Point { condition: self.condition, seed })))
     }
 
-    fn save(&mut self, seed: u64, state: Blob) {
-        match Parcel::new(state) {
+    fn save(&mut self, seed: u64, mut state: Blob) {
+        let size = state.seek(io::SeekFrom::End(0));
+        match size.and_then(check_size).and_then(|()| Parcel::new(state)) {
             _ if self.is_abandoned() => {}
             Ok(parcel) => {
                 self.lease.outbox.post_checkpoint(wire_name(Point { condition: self.condition, seed }), parcel)

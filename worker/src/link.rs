@@ -11,11 +11,11 @@ use hyper_util::rt::TokioIo;
 use syrinx_proto::coordinator_client::CoordinatorClient;
 use syrinx_proto::coordinator_message::Kind as Down;
 use syrinx_proto::worker_message::Kind as Up;
-use syrinx_proto::{CoordinatorMessage, Hello, JoinFile, LARGEST_MESSAGE, SERVER_NAME, Welcome, WorkerMessage};
+use syrinx_proto::{CONNECTION_WINDOW, CoordinatorMessage, Hello, JoinFile, LARGEST_MESSAGE, Welcome, WorkerMessage};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Streaming};
 
 use crate::Refused;
@@ -98,7 +98,8 @@ impl Link {
 
 async fn private_channel(connect: Arc<dyn Fn() -> io::Result<UnixStream> + Send + Sync>) -> Result<Channel> {
     let connector = tower::service_fn(move |_| std::future::ready(connect().map(TokioIo::new)));
-    Ok(Endpoint::from_static("http://private").connect_with_connector(connector).await?)
+    let endpoint = Endpoint::from_static("http://private").initial_connection_window_size(CONNECTION_WINDOW);
+    Ok(endpoint.connect_with_connector(connector).await?)
 }
 
 async fn dial(file: &JoinFile, path: &Path, hello: &Hello) -> Result<Session> {
@@ -108,17 +109,13 @@ async fn dial(file: &JoinFile, path: &Path, hello: &Hello) -> Result<Session> {
             path.display()
         ))
     };
-    let tls = ClientTlsConfig::new()
-        .domain_name(SERVER_NAME)
-        .ca_certificate(Certificate::from_pem(&file.authority))
-        .identity(Identity::from_pem(&file.certificate, &file.key))
-        .timeout(GREETING_TIME);
-    let mut errors = Vec::new();
+    let (tls, mut errors) = (file.tls().timeout(GREETING_TIME), Vec::new());
     for address in &file.addresses {
         let endpoint = Endpoint::from_shared(format!("https://{address}"))
             .map_err(|_| Distrust(format!("`{address}` is not an address")))?;
         let endpoint = endpoint.tls_config(tls.clone()).map_err(|error| distrust(&anyhow!(error).root_cause()))?;
-        let attempt = async { greet(endpoint.connect_timeout(CONNECT_TIME).connect().await?, hello).await };
+        let endpoint = endpoint.connect_timeout(CONNECT_TIME).initial_connection_window_size(CONNECTION_WINDOW);
+        let attempt = async { greet(endpoint.connect().await?, hello).await };
         match attempt.await {
             Err(error) if error.is::<Refused>() => return Err(error),
             Err(error) => errors.push(match error.chain().find_map(tls_failure) {

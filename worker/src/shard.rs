@@ -16,6 +16,7 @@ use syrinx_sweep::schema::{self, Schemas};
 use syrinx_sweep::shard::{LARGEST_PACKED, LOG_ARTIFACT, ShardWriter, batch_rows};
 use syrinx_sweep::{Metric, Point, Value, ValueType, digest, rows};
 
+use crate::courier::check_size;
 use crate::slot::Sweep;
 
 const MOST_ARTIFACTS: usize = 10_000;
@@ -260,6 +261,7 @@ fn take_artifacts(run: usize, report: &mut Report) -> io::Result<Vec<Artifact>> 
             }
         }
     }
+    check_size(artifacts.iter().map(|it| it.size).fold(0, u64::saturating_add))?;
     if !report.log.is_empty() {
         let log = std::mem::take(&mut report.log);
         artifacts.push(Artifact {

@@ -21,7 +21,7 @@ pub use kubectl::Kubectl;
 pub use patch::Patches;
 pub use probe::probe;
 use syrinx_sweep::digest;
-pub use transfer::{check_destination, pack};
+pub use transfer::{check_destination, origin, pack};
 
 /// The results folder in a pod. It lies below the top of the volume, which may hold other things.
 const RESULTS: &str = "/var/lib/syrinx/results";

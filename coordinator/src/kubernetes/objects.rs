@@ -31,8 +31,11 @@ const GRACE_SECONDS: u32 = 180;
 /// Longer than the 5 minutes in which a dead node's pods are evicted and the 6 in which its volumes are freed.
 const WORKER_PATIENCE: &str = "20m";
 
-/// Crashes, such as for lack of memory, that a pod is forgiven.
+/// Crashes, such as for lack of memory, that the coordinator's pod is forgiven.
 const RESTARTS: u32 = 6;
+
+/// Enough for even a lone worker to outlast runs that kill it, until the coordinator has set them aside.
+const WORKER_RESTARTS: u32 = 5 * crate::scheduler::MOST_LOSSES;
 
 const FETCH_SECONDS: u32 = 4 * 3600;
 
@@ -160,7 +163,7 @@ impl Deployment {
             "completionMode": "Indexed",
             "completions": pool.workers,
             "parallelism": pool.workers,
-            "backoffLimitPerIndex": RESTARTS,
+            "backoffLimitPerIndex": WORKER_RESTARTS,
             "podFailurePolicy": failure_policy("FailIndex"),
             // A worker exits with 0 only when the sweep has ended. The others then go too, scheduled or not.
             "successPolicy": { "rules": [{ "succeededCount": 1 }] },

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use syrinx_proto::{JoinFile, SERVER_NAME};
-use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+use syrinx_proto::JoinFile;
+use tonic::transport::Endpoint;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
@@ -18,13 +18,9 @@ pub async fn probe(join_file: &Path) -> Result<()> {
     if file.finished {
         return Ok(());
     }
-    let tls = ClientTlsConfig::new()
-        .domain_name(SERVER_NAME)
-        .ca_certificate(Certificate::from_pem(file.authority))
-        .identity(Identity::from_pem(file.certificate, file.key));
     let address = file.addresses.first().context("the join file names no address")?;
     let check = async {
-        let channel = Endpoint::from_shared(format!("https://{address}"))?.tls_config(tls)?.connect().await?;
+        let channel = Endpoint::from_shared(format!("https://{address}"))?.tls_config(file.tls())?.connect().await?;
         anyhow::Ok(HealthClient::new(channel).check(HealthCheckRequest::default()).await?.into_inner().status())
     };
     let status = tokio::time::timeout(PATIENCE, check).await.context("the coordinator does not answer")??;

@@ -50,17 +50,22 @@ fn files_of(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(names)
 }
 
+/// The name of the cluster's sweep that a folder is a copy of.
+pub fn origin(folder: &Path) -> Option<String> {
+    std::fs::read_to_string(folder.join(ORIGIN)).ok()
+}
+
 /// Refuses a folder that is anything but empty or an earlier copy of the sweep called `name`.
 pub fn check_destination(to: &Path, name: &str) -> Result<(), Problem> {
     let is_free = !to.exists() || to.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-    match std::fs::read_to_string(to.join(ORIGIN)) {
-        Ok(origin) if origin == name => Ok(()),
-        Ok(origin) => Err(Problem::new(
+    match origin(to) {
+        Some(origin) if origin == name => Ok(()),
+        Some(origin) => Err(Problem::new(
             format!("{} is a copy of the cluster's sweep {origin}, not of {name}", to.display()),
             format!("add `--name {origin}` to go on with that one, or choose another `--out`"),
         )),
-        Err(_) if is_free => Ok(()),
-        Err(_) => Err(Problem::new(
+        None if is_free => Ok(()),
+        None => Err(Problem::new(
             format!(
                 "{} holds files that are not from the cluster, which keeps results on a volume of its own",
                 to.display()
@@ -95,6 +100,10 @@ impl Arrival {
     /// An earlier copy is removed only if the new one has every file of it.
     pub fn put_in_place(self, name: &str) -> Result<()> {
         fs_err::write(self.staged.join(ORIGIN), name)?;
+        // The earlier copy goes next, and the user may then remove the cluster's.
+        for entry in WalkDir::new(&self.staged) {
+            fs_err::File::open(entry?.path())?.sync_all()?;
+        }
         ensure!(!Lock::is_held(&Folder(self.to.clone())), "{} is in use by a `syrinx run`", self.to.display());
         if !self.to.exists() {
             return Ok(fs_err::rename(&self.staged, &self.to)?);

@@ -4,6 +4,7 @@
 
 mod event;
 mod gate;
+mod losses;
 mod queue;
 mod worker;
 
@@ -13,17 +14,11 @@ use std::time::Duration;
 
 pub use event::{Effect, Event, FailedAttempt, Fault, LeaseId, WorkerId};
 use gate::Gate;
+pub use losses::MOST_LOSSES;
 use queue::Queue;
 use roaring::RoaringBitmap;
 use syrinx_sweep::{Plan, RunNumber};
 pub use worker::Worker;
-
-/// A run is set aside when this many workers have died with it as their slot's only run and no checkpoint in between.
-/// Pre-emption rarely does that; a run that exhausts memory does it every time.
-pub const MOST_LOSSES: u32 = 10;
-
-/// A lost batch is retried in this many pieces, which soon leaves a run that kills workers on its own.
-const PIECES: u64 = 8;
 
 #[derive(Debug)]
 pub struct Lease {
@@ -55,6 +50,8 @@ pub struct Scheduler {
     done: RoaringBitmap,
     set_aside: RoaringBitmap,
     troubles: HashMap<RunNumber, Trouble>,
+    /// Unfinished runs that have lost so many workers that they get less company.
+    suspects: RoaringBitmap,
     workers: BTreeMap<WorkerId, Worker>,
     /// A worker for each free slot, the longest idle first.
     free_slots: VecDeque<WorkerId>,
@@ -86,6 +83,7 @@ impl Scheduler {
             done,
             set_aside: RoaringBitmap::new(),
             troubles: HashMap::new(),
+            suspects: RoaringBitmap::new(),
             workers: BTreeMap::new(),
             free_slots: VecDeque::new(),
             slots: 0,
@@ -116,7 +114,7 @@ impl Scheduler {
                 self.deliver(lease, finished, failed, seconds, now)
             }
             Event::Rejected { lease, reason } => self.reject(lease, reason, now),
-            Event::Checkpointed { run } => self.troubles.get_mut(&run).into_iter().for_each(|it| it.losses = 0),
+            Event::Checkpointed { run } => self.acquit(run),
             Event::Wanted { runs } => self.want(&runs),
             Event::Pause => self.paused = true,
             Event::Clock => self.evict_silent(now),
@@ -161,48 +159,13 @@ impl Scheduler {
         }
     }
 
-    fn lose(&mut self, id: WorkerId) {
-        let Some(worker) = self.workers.remove(&id) else { return };
-        self.slots -= u64::from(worker.slots);
-        self.free_slots.retain(|it| *it != id);
-        for (_, Lease { runs, .. }) in self.leases.extract_if(.., |_, it| it.worker == id).collect::<Vec<_>>() {
-            match runs.min() {
-                _ if worker.leaving => self.queue.push(runs),
-                Some(run) if runs.len() == 1 => self.blame_for_loss(run, &worker.name),
-                _ => self.retry_in_pieces(runs),
-            }
-        }
-    }
-
-    fn blame_for_loss(&mut self, run: RunNumber, worker: &str) {
-        let trouble = self.troubles.entry(run).or_default();
-        trouble.losses += 1;
-        trouble.largest_batch = Some(1);
-        if trouble.losses < MOST_LOSSES {
-            return self.queue.push([run]);
-        }
-        trouble.attempts += 1;
-        let error =
-            format!("its worker was lost {MOST_LOSSES} times while running it: it may be using too much memory");
-        let (attempt, fault) = (trouble.attempts, Fault { error: error.clone(), log: String::new() });
-        self.effects.push(Effect::Record(FailedAttempt { run, attempt, worker: worker.to_owned(), fault }));
-        self.give_up(run, error);
-    }
-
     fn give_up(&mut self, run: RunNumber, error: String) {
         self.set_aside.insert(run);
+        self.suspects.remove(run);
         if self.plan.dependants(run).next().is_some() {
             self.troubles.entry(run).or_default().last_error = error;
             self.tell_dependants(run);
         }
-    }
-
-    fn retry_in_pieces(&mut self, runs: RoaringBitmap) {
-        let piece = runs.len().div_ceil(PIECES);
-        for run in &runs {
-            self.troubles.entry(run).or_default().largest_batch = Some(piece);
-        }
-        self.queue.push(runs);
     }
 
     fn reject(&mut self, id: LeaseId, reason: String, now: Duration) {
@@ -231,6 +194,7 @@ impl Scheduler {
         self.seconds_finished += self.queue.guessed_seconds(&fresh);
         if !self.troubles.is_empty() {
             fresh.iter().for_each(|run| _ = self.troubles.remove(&run));
+            self.suspects -= &fresh;
         }
         self.done |= &fresh;
         fresh.iter().for_each(|run| self.tell_dependants(run));
@@ -308,11 +272,13 @@ impl Scheduler {
     }
 
     fn dispatch(&mut self, now: Duration) {
-        let mut place = 0;
+        let (mut place, mut crowds) = (0, self.crowds());
         while place < self.free_slots.len() && !self.paused && !self.queue.is_empty() {
             let id = self.free_slots[place];
             let worker = self.workers.get(&id).filter(|worker| !worker.leaving && !worker.is_benched(now));
-            let Some((worker, engine)) = worker.and_then(|it| Some((it, self.queue.next_engine(&it.engines)?))) else {
+            let offer = worker.and_then(|it| Some((it, self.queue.next_engine(&it.engines)?)));
+            let has_room = |&(_, engine): &_| crowds.has_room(id, self.losses_of_first(self.queue.waiting(engine)));
+            let Some((worker, engine)) = offer.filter(has_room) else {
                 place += 1;
                 continue;
             };
@@ -321,6 +287,7 @@ impl Scheduler {
                 true => self.queue.take_any(engine, &mut self.random),
                 false => self.queue.take_batch(engine, self.slots, limit),
             };
+            crowds.add(id, self.losses_of_first(&runs));
             let lease = self.random.u64(..);
             self.leases.insert(lease, Lease { worker: id, runs: runs.clone(), since: now });
             self.effects.push(Effect::Assign { worker: id, lease, runs });
@@ -341,6 +308,11 @@ impl Scheduler {
         let mut able =
             self.workers.values().filter(|it| it.slots > 0 && self.queue.next_engine(&it.engines).is_some()).peekable();
         able.peek().is_some() && able.all(Worker::is_distrusted)
+    }
+
+    /// Whether slots may be left idle for the sake of a run that has lost several workers.
+    pub fn has_suspects(&self) -> bool {
+        !self.suspects.is_empty()
     }
 
     pub fn holds(&self, lease: LeaseId, run: RunNumber) -> bool {
@@ -372,6 +344,13 @@ impl Scheduler {
 
     pub fn leases(&self) -> &BTreeMap<LeaseId, Lease> {
         &self.leases
+    }
+
+    /// How many runs each busy worker holds.
+    pub fn running(&self) -> HashMap<WorkerId, u64> {
+        let mut running = HashMap::new();
+        self.leases.values().for_each(|lease| *running.entry(lease.worker).or_default() += lease.runs.len());
+        running
     }
 
     pub fn workers(&self) -> &BTreeMap<WorkerId, Worker> {

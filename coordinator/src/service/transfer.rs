@@ -87,7 +87,9 @@ pub async fn save_checkpoint(hub: &Arc<Hub>, mut uploads: Streaming<Upload>) -> 
         let run = checkpoint.run.and_then(|run| locate(&hub.plan, &run));
         // A worker that has lost the run must not overwrite its successor's progress.
         if let Some(run) = run.filter(|run| hub.state().scheduler.holds(checkpoint.lease, *run)) {
+            hub.store.lock.confirm()?;
             hub.store.checkpoints.save(hub.plan.point(run).id(), draft, &checkpoint.digest)?;
+            hub.state().checkpoints_saved += 1;
             hub.step(Event::Checkpointed { run });
         }
         Ok(())
@@ -121,9 +123,15 @@ pub async fn fetch(hub: &Arc<Hub>, request: FetchRequest) -> Result<Answers<Chun
     });
     let file = file.await?.ok_or_else(|| Status::not_found("the coordinator has no such file"))?;
     let (sender, chunks) = mpsc::channel(4);
-    tokio::task::spawn_blocking(move || {
-        let mut chunks = syrinx_proto::chunks(file).map(|it| it.map_err(unusable));
-        chunks.try_for_each(|chunk| sender.blocking_send(chunk).ok())
+    // A thread only for each read. One for each download would let a crowd of slow workers hold up every delivery.
+    tokio::spawn(async move {
+        let mut unread = syrinx_proto::chunks(file);
+        while let Ok((Some(chunk), rest)) = tokio::task::spawn_blocking(move || (unread.next(), unread)).await {
+            unread = rest;
+            if sender.send(chunk.map_err(unusable)).await.is_err() {
+                break;
+            }
+        }
     });
     Ok(Box::pin(ReceiverStream::new(chunks)))
 }

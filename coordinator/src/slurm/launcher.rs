@@ -15,7 +15,6 @@ use super::minder::{self, Action, Minder, Setback, Work, Worker};
 use super::{COORDINATOR, Job, Owner, Submission, client};
 use crate::Coordinator;
 use crate::hub::Hub;
-use crate::status::Status;
 
 /// Only the coordinator's own memory is read this often.
 const GLANCE: Duration = Duration::from_millis(250);
@@ -214,17 +213,22 @@ fn list(ids: &[u64]) -> String {
 }
 
 fn work(hub: &Hub) -> Work {
-    let Status { done, running, ready, waiting, spared, workers, .. } =
-        Status::of_coordinator(&hub.plan, &hub.state(), 0);
-    let has_checkpoints = !hub.store.checkpoints.is_empty();
-    let mut work = Work { done, has_checkpoints, running, ready, waiting: waiting + spared, ..Work::default() };
-    for worker in workers {
+    let state = hub.state();
+    let (scheduler, running) = (&state.scheduler, state.scheduler.running());
+    let ready = (0..hub.plan.engines.len()).map(|engine| scheduler.waiting(engine).len()).sum();
+    let mut work = Work {
+        progress: scheduler.done().len() + state.checkpoints_saved,
+        running: running.values().sum(),
+        ready,
+        waiting: ready + scheduler.blocked().len() + scheduler.withheld().len(),
+        ..Work::default()
+    };
+    for (id, worker) in scheduler.workers() {
         let job = worker.name.rsplit_once(":job").and_then(|(_, id)| id.parse().ok());
         work.slots.push((job, worker.slots.into()));
-        // One that has not announced its slots yet is "idle".
-        let is_unfit = worker.slots == 0 && !["idle", "busy", "leaving", "benched"].contains(&worker.state.as_str());
-        let unfit = is_unfit.then_some(worker.state);
-        work.workers.extend(job.map(|id| (id, Worker { running: worker.running, finished: worker.finished, unfit })));
+        let unfit = state.sessions.get(id).map(|session| session.unfit.clone()).filter(|it| !it.is_empty());
+        let running = running.get(id).copied().unwrap_or(0);
+        work.workers.extend(job.map(|job| (job, Worker { running, finished: worker.finished, unfit })));
     }
     work
 }

@@ -46,10 +46,6 @@ impl Checkpoints {
         self.latest().contains_key(&run)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.latest().is_empty()
-    }
-
     pub fn save(&self, run: RunId, draft: Draft, digest: &str) -> io::Result<()> {
         let path = self.folder.checkpoints().join(format!("{run}-{digest}"));
         draft.commit(&path)?;
@@ -59,15 +55,19 @@ impl Checkpoints {
 
     /// A damaged checkpoint is set aside, and the run starts afresh.
     pub fn read(&self, run: RunId) -> io::Result<Option<File>> {
-        let Some(path) = self.latest().get(&run).cloned() else { return Ok(None) };
-        let mut file = File::open(&path)?;
+        // Opened with the lock held, since a newer checkpoint or a late result removes the file.
+        let Some(mut file) = self.latest().get(&run).map(File::open).transpose()? else { return Ok(None) };
+        let path = file.path().to_owned();
         if name_parts(&path).map(|(_, expected)| expected) == Some(&digest(&mut file)?) {
             io::Seek::rewind(&mut file)?;
             return Ok(Some(file));
         }
-        self.latest().remove(&run);
-        let reason = "this checkpoint is damaged, so its run starts afresh";
-        durable::set_aside(&self.folder, &self.folder.dated("set-aside"), &path, reason)?;
+        let mut latest = self.latest();
+        if latest.get(&run) == Some(&path) {
+            latest.remove(&run);
+            let reason = "this checkpoint is damaged, so its run starts afresh";
+            durable::set_aside(&self.folder, &self.folder.dated("set-aside"), &path, reason)?;
+        }
         Ok(None)
     }
 

@@ -56,6 +56,13 @@ pub fn code_change(folder: &Folder, plan: &Plan) -> Option<String> {
     }
 }
 
+/// The name of an input or of a file of the program that is not as it was when the folder was last opened.
+pub fn changed_file(folder: &Folder, plan: &Plan) -> Option<String> {
+    let stored = stored_digests(folder).unwrap_or_default();
+    let input = plan.files().iter().find(|(path, digest)| stored.get(*path).is_some_and(|it| it != *digest));
+    input.map(|(path, _)| path.display().to_string()).or_else(|| code_change(folder, plan))
+}
+
 /// Each exhibit comes with the condition that it was made for.
 pub type Exhibits = Vec<(Vec<Value>, Exhibit)>;
 

@@ -2,6 +2,7 @@
 
 use std::fs::TryLockError;
 use std::io::{Seek, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -13,7 +14,11 @@ use super::durable;
 use super::layout::Folder;
 use crate::host_name;
 
-pub struct Lock(File);
+pub struct Lock {
+    file: File,
+    /// What this process wrote in it.
+    holder: String,
+}
 
 impl Lock {
     pub fn acquire(folder: &Folder) -> Result<Self> {
@@ -46,9 +51,24 @@ impl Lock {
         }
         file.set_len(0)?;
         file.rewind()?;
-        file.write_all(format!("process {}{here}", std::process::id()).as_bytes())?;
+        let holder = format!("process {}{here}", std::process::id());
+        file.write_all(holder.as_bytes())?;
         file.sync_all()?;
-        Ok(Self(file))
+        Ok(Self { file, holder })
+    }
+
+    /// A lock can be lost with no sign: someone removes the folder and starts afresh, or an NFS server gives up on this
+    /// machine. Writing on would mix two coordinators' results.
+    pub fn confirm(&self) -> Result<()> {
+        let is_ours = || -> std::io::Result<bool> {
+            let mut holder = [0; 512];
+            let length = self.file.file().read_at(&mut holder, 0)?;
+            let is_in_place = fs_err::metadata(self.file.path())?.ino() == self.file.metadata()?.ino();
+            Ok(is_in_place && holder[..length] == *self.holder.as_bytes())
+        };
+        let lost = || format!("{} is no longer ours: it was removed, moved or taken over", self.file.path().display());
+        anyhow::ensure!(is_ours().with_context(lost)?, lost());
+        Ok(())
     }
 
     /// Whether a writer holds the folder. It takes a few seconds if one on another machine died.
@@ -65,7 +85,7 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        let _ = self.0.set_len(0);
+        let _ = self.confirm().map(|()| self.file.set_len(0));
     }
 }
 

@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use arrow::array::RecordBatch;
-pub use description::{Exhibits, stored_digests, stored_manifest};
+pub use description::{Exhibits, changed_file, stored_digests, stored_manifest};
 pub use durable::Draft;
 pub use editor::forget;
 use editor::{repair, take_over};
@@ -57,7 +57,7 @@ pub struct Store {
     accepted: Mutex<Schemas>,
     publisher: Mutex<publish::Publisher>,
     watcher: Option<watch::Watcher>,
-    _lock: Lock,
+    pub(crate) lock: Lock,
 }
 
 /// A shard that is not fit to count, and why. Any other error is the store's own.
@@ -107,7 +107,7 @@ impl Store {
             plan,
             declared,
             watcher: None,
-            _lock: lock,
+            lock,
         };
         Ok((store, survey.stored.planned))
     }
@@ -137,7 +137,7 @@ impl Store {
             .map_err(|it| Rejection(it.to_string()))?;
         let watched =
             self.watcher.as_ref().map(|watcher| anyhow::Ok((watcher, watch::runs_of(shard.path())?))).transpose()?;
-        self.inbox.commit(shard, digest)?;
+        self.commit(shard, digest)?;
         watched.into_iter().try_for_each(|(watcher, batches)| batches.iter().try_for_each(watcher))?;
         self.checkpoints.discard(admitted.points.iter().map(|point| point.id()))?;
         Ok(admitted.points.into_iter().filter_map(|point| self.plan.locate(point)).collect())
@@ -163,7 +163,12 @@ impl Store {
         )?;
         let draft = writer.finish()?;
         let digest = digest(fs_err::File::open(draft.path())?)?;
-        Ok(self.inbox.commit(draft, &digest)?)
+        self.commit(draft, &digest)
+    }
+
+    fn commit(&self, shard: Draft, digest: &str) -> Result<()> {
+        self.lock.confirm()?;
+        Ok(self.inbox.commit(shard, digest)?)
     }
 
     /// The row of an artifact of a finished run, which is published first if it is still in the inbox.
@@ -190,6 +195,7 @@ impl Store {
 
     pub fn publish(&self) -> Result<()> {
         let mut publisher = self.publisher.lock().map_err(|_| anyhow!("an earlier publication failed"))?;
+        self.lock.confirm()?;
         publisher.backlog.extend(self.inbox.close_segment());
         publisher.catch_up()
     }

@@ -42,7 +42,6 @@ impl Publisher {
     pub fn schemas_with(&self, shards: &[PathBuf]) -> Result<Schemas> {
         let mut schemas = self.schemas.clone();
         for path in shards {
-            ensure!(inbox::is_intact(path)?, "{} is damaged; the same command will run its runs again", path.display());
             let shard = Shard::open(path)?;
             for table in Table::ALL {
                 if let Some(reader) = shard.table(table)? {
@@ -64,6 +63,9 @@ impl Publisher {
     fn publish(&mut self, part: Part) -> Result<()> {
         let segment = inbox::segment_path(&self.folder, part);
         let shards = durable::entries(&segment)?;
+        for path in &shards {
+            ensure!(inbox::is_intact(path)?, "{} is damaged; the same command will run its runs again", path.display());
+        }
         self.widen_to(self.schemas_with(&shards)?)?;
         let mut writers = PerTable::default();
         for table in Table::ALL {
@@ -85,7 +87,9 @@ impl Publisher {
         if segment.exists() {
             durable::rename(&segment, &spent)?;
         }
-        Ok(durable::remove_folder(&spent)?)
+        // On NFS, a shard that a reader still has open cannot go yet. The next start clears it.
+        let _ = durable::remove_folder(&spent);
+        Ok(())
     }
 
     /// Copies a shard's rows, except those of runs that are recorded already.

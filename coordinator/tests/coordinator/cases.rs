@@ -123,6 +123,29 @@ fn losing_workers_costs_no_retries_but_has_a_bound() {
 }
 
 #[test]
+fn a_run_that_kills_its_workers_takes_no_neighbour_with_it() {
+    for (slots, killers) in [(4, vec![0]), (64, vec![37]), (8, vec![1, 2, 6])] {
+        let (mut rig, mut worker) = (Rig::new(plan(&[60.0], 100, 0, false)), 0);
+        while !rig.scheduler.is_finished() {
+            worker += 1;
+            rig.join(worker, &[]);
+            (0..slots).for_each(|_| _ = rig.step(Event::Ready { worker }));
+            while let Some((&id, lease)) = rig.scheduler.leases().first_key_value() {
+                if rig.scheduler.leases().values().any(|it| killers.iter().any(|run| it.runs.contains(*run))) {
+                    break;
+                }
+                let runs = Vec::from_iter(&lease.runs);
+                rig.finish(id, &runs, 60.0);
+                rig.step(Event::Ready { worker });
+            }
+            rig.step(Event::Disconnected { worker });
+        }
+        assert_eq!(Vec::from_iter(rig.scheduler.set_aside()), killers);
+        assert!(worker <= 1 + u64::from(MOST_LOSSES) * killers.len() as u64, "{worker} workers");
+    }
+}
+
+#[test]
 fn a_run_is_set_aside_after_its_retries() {
     let mut rig = Rig::new(plan(&[1.0], 1, 2, false));
     rig.join(1, &[]);

@@ -6,12 +6,12 @@ use syrinx_coordinator::scheduler::every_run;
 use syrinx_coordinator::store::{Folder, Inventory, Remedies, Store};
 use syrinx_coordinator::{Coordinator, Listen, Listener};
 use syrinx_proto::coordinator_client::CoordinatorClient;
-use syrinx_proto::{Delivery, Engine, Hello, JoinFile, PROTOCOL, SERVER_NAME, Upload, upload, worker_message};
+use syrinx_proto::{Delivery, Engine, Hello, JoinFile, PROTOCOL, Upload, upload, worker_message};
 use syrinx_sweep::format::Table;
 use syrinx_sweep::shard::ShardWriter;
 use syrinx_sweep::{Declaration, Metric, Parameter, Plan, Point, Value, digest, rows, schema};
 use tonic::Code;
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
+use tonic::transport::Channel;
 
 use crate::{LEASE, plan};
 
@@ -31,9 +31,8 @@ async fn rig() -> Rig {
     let listener = Listener::open(listen, &store.folder).unwrap();
     let coordinator = Coordinator::start(plan.clone(), store, done, every_run(&plan), LEASE, Some(listener)).unwrap();
     let join = JoinFile::read(&path).unwrap();
-    let tls = ClientTlsConfig::new().domain_name(SERVER_NAME).ca_certificate(Certificate::from_pem(join.authority));
     let endpoint = Channel::from_shared(format!("https://{}", join.addresses[0])).unwrap();
-    let endpoint = endpoint.tls_config(tls.identity(Identity::from_pem(join.certificate, join.key))).unwrap();
+    let endpoint = endpoint.tls_config(join.tls()).unwrap();
     Rig { plan, channel: endpoint.connect().await.unwrap(), folder, _coordinator: coordinator }
 }
 

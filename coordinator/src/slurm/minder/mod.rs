@@ -46,8 +46,8 @@ pub struct Worker {
 
 #[derive(Clone, Debug, Default)]
 pub struct Work {
-    pub done: u64,
-    pub has_checkpoints: bool,
+    /// Grows with each run that finishes and each checkpoint that is saved.
+    pub progress: u64,
     pub running: u64,
     pub ready: u64,
     /// The ready runs, those that wait for others, and those that a later round may ask for.
@@ -76,7 +76,8 @@ struct Tracked {
     connected: bool,
     busy_at: Duration,
     has_joined: bool,
-    has_trained: bool,
+    /// The sweep's progress when its worker began to train.
+    began_at: Option<u64>,
     has_finished: bool,
     is_proven: bool,
     /// We asked for its end, so that end is no news.
@@ -92,7 +93,7 @@ impl Tracked {
 pub struct Minder {
     pools: Vec<Pool>,
     health: Vec<Health>,
-    done: u64,
+    progress: u64,
     jobs: BTreeMap<u64, Tracked>,
     poll: Duration,
     patience: Duration,
@@ -105,13 +106,13 @@ pub struct Minder {
 impl Minder {
     pub fn new(pools: Vec<Pool>, poll: Duration, patience: Duration) -> Self {
         let health = pools.iter().map(|_| Health::default()).collect();
-        let (done, jobs, next_look, outage, actions) = Default::default();
-        Self { pools, health, done, jobs, poll, patience, pause: poll / EAGERNESS, next_look, outage, actions }
+        let (progress, jobs, next_look, outage, actions) = Default::default();
+        Self { pools, health, progress, jobs, poll, patience, pause: poll / EAGERNESS, next_look, outage, actions }
     }
 
     /// Notes what the workers do, which costs Slurm nothing. Returns whether it is time to list the queue.
     pub fn observe(&mut self, work: &Work, now: Duration) -> bool {
-        if std::mem::replace(&mut self.done, work.done) != work.done || work.has_checkpoints {
+        if std::mem::replace(&mut self.progress, work.progress) != work.progress {
             self.health.iter_mut().for_each(Health::note_progress);
         }
         let mut has_changed = false;
@@ -122,7 +123,7 @@ impl Minder {
             }
             let Some(worker) = worker else { continue };
             it.has_joined = true;
-            it.has_trained |= worker.running > 0;
+            it.began_at = it.began_at.or((worker.running > 0).then_some(work.progress));
             it.has_finished |= worker.finished > 0;
             if worker.running > 0 || work.ready > 0 {
                 it.busy_at = now;
@@ -222,7 +223,7 @@ impl Minder {
             it.job.phase().is_over() || has_vanished
         };
         for (id, it) in self.jobs.extract_if(.., is_gone).collect::<Vec<_>>() {
-            let is_wasted = it.is_proven && it.has_trained && !it.has_finished && !work.has_checkpoints;
+            let is_wasted = it.is_proven && !it.has_finished && it.began_at == Some(work.progress);
             let how = match it.job.phase() {
                 Phase::Ended if is_wasted && !it.dismissed => {
                     self.note_waste(&it.job);

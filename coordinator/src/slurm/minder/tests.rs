@@ -205,11 +205,13 @@ fn workers_that_never_work_are_not_replaced_for_ever() {
 fn a_run_that_outlasts_every_job_does_not_start_again_for_ever() {
     for (has_checkpoints, jobs) in [(false, 3), (true, 11)] {
         let mut world = World::new(1, &[("a", 1, 9)]);
-        world.work.has_checkpoints = has_checkpoints;
+        // An old checkpoint is no progress.
+        world.work.progress = 1;
         for _ in 0..10 {
             let [id] = world.pass(60)[..] else { break };
             world.start(id, Worker { finished: 0, ..busy() });
             world.pass(3600);
+            world.work.progress += u64::from(has_checkpoints);
             world.set(id, "FAILED", "");
         }
         world.pass(60);
