@@ -118,6 +118,9 @@ pub struct Sweep {
     /// Keep results from before your program was edited, because the edit cannot change them
     #[arg(long)]
     pub keep_old_results: bool,
+    /// Read in place of `file`, which relative paths still start from.
+    #[arg(skip)]
+    pub copy: Option<PathBuf>,
 }
 
 impl Sweep {

@@ -32,7 +32,7 @@ pub fn experiment(name: &str, span: Span) -> Result<&'static dyn Experiment, Pro
 }
 
 pub fn load(sweep: &cli::Sweep) -> Result<Loaded> {
-    in_file(&sweep.file, |text| {
+    in_file(sweep.copy.as_ref().unwrap_or(&sweep.file), |text| {
         let mut file = SweepFile::parse(text, &sweep.file)?;
         let experiment = experiment(file.experiment.get_ref(), file.experiment.span())?;
         flags::apply(&mut file, experiment, sweep)?;

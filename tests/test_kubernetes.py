@@ -130,6 +130,7 @@ def test_the_pods_commands_run_a_sweep_through_evictions(syrinx, inside):
     packed = coordinator.exec("syrinx", "pod", "pack", "/var/lib/syrinx/results").stdout
     with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
         archive.extractall(syrinx.out, filter="data")
+    assert "kubectl delete jobs" in syrinx("stop", syrinx.out, code=2).log()
     assert digest(syrinx.out) == syrinx.undisturbed()
 
 

@@ -1,5 +1,6 @@
 """`--on slurm`, against a real one-node Slurm in a network namespace of its own."""
 
+import json
 import os
 import shutil
 import signal
@@ -129,6 +130,7 @@ def test_a_dry_run_shows_the_jobs_and_writes_nothing(syrinx):
         ("", ["--sbatch=--job-name=mine"], "knows its jobs by their names"),
         ("", ["--cores", 1], "a run needs 2 cores"),
         ("", ["--site", "absent.toml"], "absent.toml"),
+        ("", ["--detach", "--dashboard"], "--serve"),
     ],
 )
 def test_a_bad_request_is_refused_with_its_remedy(syrinx, site, flags, words):
@@ -273,6 +275,33 @@ def test_a_detached_sweep_is_watched_and_stopped_from_elsewhere(syrinx, slurm):
     ends(slurm.start("--detach"))
     until(lambda: syrinx.live()["running"] == 2)
     assert "Stopped" in slurm.command("stop", syrinx.out).log() and not slurm.jobs() and syrinx.checkpoints()
+
+
+def test_a_detached_sweep_in_rounds_runs_as_it_was_submitted(syrinx, slurm):
+    rounds = '[[until_decided.compare]]\nmetric = "final_reward"\nby = "K"'
+    syrinx.song(seeds=12, episodes=20, grid=f"K = [1, 2]\nevaluation_episodes = [10]\n{rounds}")
+    expected = syrinx.undisturbed()
+    slurm.site("[coordinator]\nsbatch = ['--hold']")
+    own = int(ends(slurm.start("--detach", "--workers", 1)).out())
+    queued = json.loads(slurm.command("status", syrinx.out, "--format", "json").out())
+    assert queued["runs"] + queued["spared"] == 24 > queued["runs"]
+    submitted = (syrinx.folder / "sweep.toml").read_text()
+    syrinx.song(episodes=30)
+    slurm("scontrol", "release", own)
+    until(lambda: not slurm.jobs())
+    assert digest(syrinx.out) == expected
+    syrinx.write(submitted)
+    assert "Nothing to run" in ends(slurm.start("--detach")).log() and not slurm.jobs()
+
+
+def test_a_detached_sweep_refuses_a_program_that_was_edited_in_the_queue(syrinx, slurm):
+    slurm.counter(seeds=1)
+    slurm.site("[coordinator]\nsbatch = ['--hold']")
+    own = int(ends(slurm.start("--detach")).out())
+    syrinx.write("true", "count.sh")
+    slurm("scontrol", "release", own)
+    until(lambda: not slurm.jobs())
+    assert "count.sh has changed since" in (syrinx.out / ".state" / "slurm" / "coordinator.log").read_text()
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 pub mod kubernetes;
 pub(super) mod preflight;
+mod sizing;
 pub mod slurm;
 
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use syrinx_analysis::Format;
 use syrinx_coordinator::scheduler::every_run;
 use syrinx_coordinator::slurm::Launcher;
 use syrinx_coordinator::store::{Remedies, Store};
-use syrinx_coordinator::{Coordinator, Ending, Listen, Listener};
+use syrinx_coordinator::{Coordinator, Ending, Listen, Listener, RunSet};
 use syrinx_experiments::ENGINES;
 use syrinx_experiments::command::Workspace;
 use syrinx_sweep::format::Table;
@@ -31,6 +32,22 @@ use crate::{Exit, cli, exhibits, signals};
 pub fn run(arguments: cli::Run) -> Result<Exit> {
     let prepared = preflight::prepare(&arguments)?;
     coordinate(arguments, prepared, None)
+}
+
+struct Opened {
+    store: Store,
+    done: RunSet,
+    wanted: RunSet,
+    rounds: Option<Arc<Rounds>>,
+}
+
+/// Takes the results folder, and records the sweep in it.
+fn open(arguments: &cli::Run, loaded: &Loaded) -> Result<Opened> {
+    let remedies = Remedies { archive: arguments.archive, keep_code: arguments.sweep.keep_old_results };
+    let (mut store, done) = Store::open(loaded.folder.clone(), loaded.plan.clone(), remedies)?;
+    let rounds = Rounds::begin(loaded, &mut store)?;
+    let wanted = rounds.as_ref().map_or_else(|| every_run(&loaded.plan), |rounds| rounds.wanted(&RunSet::new()));
+    Ok(Opened { store, done, wanted, rounds })
 }
 
 fn coordinate(
@@ -61,11 +78,8 @@ fn coordinate(
         Order::Checkpoint => weak_orders.upgrade().into_iter().for_each(|orders| _ = orders.send(order)),
     })?;
 
-    let remedies = Remedies { archive: arguments.archive, keep_code: arguments.sweep.keep_old_results };
-    let (mut store, done) = Store::open(folder.clone(), plan.clone(), remedies)?;
+    let Opened { store, done, wanted, rounds } = open(&arguments, &loaded)?;
     let kept = done.len();
-    let rounds = Rounds::begin(&loaded, &mut store)?;
-    let wanted = rounds.as_ref().map_or_else(|| every_run(plan), |rounds| rounds.wanted(&Default::default()));
     let listen = arguments.listen.map(|address| Listen {
         address,
         advertise: arguments.advertise,

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use syrinx_coordinator::kubernetes;
 use syrinx_coordinator::slurm::{self, COORDINATOR, Owner};
 use syrinx_coordinator::store::{Folder, Lock};
-use syrinx_sweep::counted;
+use syrinx_sweep::{Problem, counted};
 
-use crate::print::note;
+use crate::print::{note, shell};
 use crate::{Exit, load, signals};
 
 const GLANCE: Duration = Duration::from_millis(250);
@@ -40,6 +41,11 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let folder = load::results_folder(&arguments.dir)?;
     let (owner, runtime) = (Owner::of(&folder)?, signals::runtime()?);
     let was_live = Lock::is_held(&folder);
+    if let Some(name) = kubernetes::origin(folder.root()).filter(|_| !was_live && !owner.has_used_slurm()) {
+        let selector = shell(format!("app.kubernetes.io/instance={name}").as_ref());
+        let message = format!("{} is only a copy of a sweep on Kubernetes", folder.root().display());
+        return Err(Problem::new(message, format!("to stop it there: kubectl delete jobs -l {selector}")).into());
+    }
     let stopped = wait_for_stop(&folder);
     // A coordinator cancels its workers, but not if it was killed, is frozen, or is itself still in the queue.
     let mut cancelled = 0;

@@ -2,7 +2,7 @@
 
 mod flags;
 mod jobs;
-pub(super) mod pools;
+mod pools;
 
 use std::ffi::OsString;
 use std::time::Duration;
@@ -11,20 +11,31 @@ use anyhow::{Context, Result, bail};
 pub use flags::Flags;
 pub use jobs::Jobs;
 use syrinx_coordinator::slurm::{self, COORDINATOR, Job, Launcher, Owner, Request, Submission};
-use syrinx_coordinator::store::{Remedies, Store};
-use syrinx_sweep::{Problem, counted};
+use syrinx_coordinator::store::{Store, changed_file};
+use syrinx_sweep::{Problem, SweepFile, counted};
 
-use super::preflight;
-use crate::load::Loaded;
+use super::{Opened, preflight};
 use crate::print::{self, note, shell};
 use crate::{Exit, cli, signals};
 
+/// The sweep file as `--detach` found it. While the job waits, the user may edit the original for the next sweep.
+const SUBMITTED: &str = ".state/slurm/sweep.toml";
+
 pub fn run(mut arguments: cli::Run) -> Result<Exit> {
+    if arguments.detach && arguments.dashboard {
+        let help = "leave it out: `syrinx status DIR --serve` shows the same page from any login node";
+        return Err(Problem::new("`--dashboard` does not go with `--detach`", help).into());
+    }
+    arguments.sweep.copy = arguments.slurm.as_job.then(|| arguments.sweep.out().join(SUBMITTED));
     let (site, flags) = (arguments.slurm.site()?, arguments.slurm.request());
     // A login node is no place to train, and only the nodes know which port is free.
     let slots = *arguments.slots.get_or_insert(0);
     arguments.listen.get_or_insert_with(|| "0.0.0.0:0".to_owned());
     let (mut loaded, fit) = preflight::prepare(&arguments)?;
+    if let Some(file) = arguments.slurm.as_job.then(|| changed_file(&loaded.folder, &loaded.plan)).flatten() {
+        let help = "to run the sweep as it is now, give the same command again";
+        return Err(Problem::new(format!("{file} has changed since the sweep was submitted"), help).into());
+    }
     let owner = Owner::of(&loaded.folder)?;
     let pools = pools::plan(&mut loaded, &owner, &site, &flags, &arguments)?;
     let own = arguments.detach.then(|| own_submission(&owner, site.coordinator(&flags), slots)).transpose()?;
@@ -44,13 +55,15 @@ pub fn run(mut arguments: cli::Run) -> Result<Exit> {
     if !arguments.slurm.as_job {
         signals::runtime()?.block_on(check(&owner, own.iter().chain(pools.iter().map(|it| &it.submission))))?;
     }
-    match own {
-        Some(own) => detach(&arguments, &loaded, &owner, &own),
-        None => {
-            let launcher = Launcher { owner, pools, poll: site.poll(), patience: site.patience() };
-            super::coordinate(arguments, (loaded, fit), Some(launcher))
+    if let Some(own) = own {
+        // Whatever is wrong with the folder is said now, and not in a log after hours in the queue.
+        let Opened { store, done, wanted, .. } = super::open(&arguments, &loaded)?;
+        if !wanted.is_subset(&done) {
+            return detach(&arguments, store, &owner, &own);
         }
     }
+    let launcher = Launcher { owner, pools, poll: site.poll(), patience: site.patience() };
+    super::coordinate(arguments, (loaded, fit), Some(launcher))
 }
 
 /// The command as it was typed. What it says about old results is settled once, not at every restart.
@@ -95,18 +108,11 @@ async fn queued_coordinator(owner: &Owner) -> Option<Job> {
     jobs.into_iter().find(|job| job.pool == COORDINATOR && !job.phase().is_leaving())
 }
 
-fn detach(arguments: &cli::Run, loaded: &Loaded, owner: &Owner, own: &Submission) -> Result<Exit> {
-    // Whatever is wrong with the folder is said now, and not in a log after hours in the queue.
-    let remedies = Remedies { archive: arguments.archive, keep_code: arguments.sweep.keep_old_results };
-    let (store, done) = Store::open(loaded.folder.clone(), loaded.plan.clone(), remedies)?;
-    fs_err::create_dir_all(&owner.logs)?;
+fn detach(arguments: &cli::Run, store: Store, owner: &Owner, own: &Submission) -> Result<Exit> {
+    store.keep_file(SUBMITTED, Some(&SweepFile::read(&arguments.sweep.file)?))?;
     drop(store);
-    if done.len() == u64::from(loaded.plan.runs()) {
-        note(format_args!("Nothing to run: {0} of {0} have results.", done.len()));
-        return Ok(Exit::Success);
-    }
     let id = signals::runtime()?.block_on(submit_once(owner, own)).context("the coordinator was not submitted")?;
-    let (out, log) = (shell(loaded.folder.root()), shell(&owner.coordinator_log()));
+    let (out, log) = (shell(&arguments.sweep.out()), shell(&owner.coordinator_log()));
     print::line(id)?;
     note(format_args!(
         "The coordinator is Slurm job {id}, and you may log out.\n\

@@ -6,7 +6,7 @@ use syrinx_experiments::torch;
 use syrinx_sweep::{Plan, Problem};
 
 use crate::cli::{self, Device};
-use crate::commands::run::slurm::pools::{USUAL_WORKERS, size};
+use crate::commands::run::sizing::{USUAL_WORKERS, size, usual_gpus};
 
 pub fn plan(plan: &Plan, arguments: &cli::Run) -> Result<Vec<Pool>, Problem> {
     let request = arguments.slurm.request();
@@ -14,7 +14,7 @@ pub fn plan(plan: &Plan, arguments: &cli::Run) -> Result<Vec<Pool>, Problem> {
         let help = "give only a number, and choose the nodes with a `nodeSelector` in `--pod-template`";
         return Err(Problem::new(format!("Kubernetes has no way to ask for GPUs of the type `{model}`"), help));
     }
-    let needed = plan.settings.gpus.map_or((arguments.device == Device::Cuda).into(), |each| each.ceil() as u32);
+    let needed = usual_gpus(&plan.settings, arguments.device);
     let (gpus, workers) = (request.gpus.as_ref().map(|it| it.count), request.workers.map(u32::from));
     let wanted = match arguments.kubernetes.gpu_workers.map(u32::from) {
         None => vec![(workers.unwrap_or(USUAL_WORKERS), gpus.unwrap_or(needed))],

@@ -7,17 +7,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use syrinx_coordinator::slurm::{Gpus, Owner, Pool, Request, Site, Submission};
 use syrinx_experiments::torch;
-use syrinx_sweep::{Problem, Settings};
-use syrinx_worker::Capacity;
+use syrinx_sweep::Problem;
 
 use crate::cli::{self, Device};
 use crate::commands::run::preflight;
+use crate::commands::run::sizing::{USUAL_WORKERS, gpus, size, usual_gpus};
 use crate::load::Loaded;
-
-/// Small jobs start soonest, since they fit between others.
-const USUAL_CORES: u32 = 4;
-pub const USUAL_WORKERS: u32 = 16;
-const MOST_CORES: u32 = 4096;
 
 /// A pool in which no run fits is left out, so that one site file serves every sweep.
 pub fn plan(loaded: &mut Loaded, owner: &Owner, site: &Site, flags: &Request, run: &cli::Run) -> Result<Vec<Pool>> {
@@ -27,7 +22,7 @@ pub fn plan(loaded: &mut Loaded, owner: &Owner, site: &Site, flags: &Request, ru
         return Err(Problem::new("the workers will need the engine `torch`", reason).into());
     }
     let mut requests = site.pools(flags);
-    let needed = plan.settings.gpus.map_or((run.device == Device::Cuda).into(), |each| each.ceil() as u32);
+    let needed = usual_gpus(&plan.settings, run.device);
     if requests.iter().all(|(_, it)| it.gpus.is_none()) {
         requests.iter_mut().for_each(|(_, it)| it.gpus = Some(Gpus { model: None, count: needed }));
     }
@@ -72,27 +67,4 @@ pub fn plan(loaded: &mut Loaded, owner: &Owner, site: &Site, flags: &Request, ru
     }
     misfits.iter().for_each(|misfit| tracing::info!("{misfit}"));
     Ok(pools)
-}
-
-fn gpus(request: &Request) -> u32 {
-    request.gpus.as_ref().map_or(0, |it| it.count)
-}
-
-/// A job's cores, and the runs that it holds at a time.
-pub fn size(request: &Request, device: Device, settings: &Settings) -> Result<(u32, usize), String> {
-    let granted = || (0..gpus(request)).map(|it| it.to_string()).collect();
-    let slots = |cores| match Capacity::new(cores, device.into(), settings, granted) {
-        Ok(capacity) if cores <= MOST_CORES => Ok(capacity.slots.len()),
-        Ok(_) => Err(format!("a worker can use at most {MOST_CORES} cores")),
-        Err(_) if gpus(request) == 0 && device == Device::Cuda => Err("it has no GPU".to_owned()),
-        // The worker's own remedies name flags that are not the ones here.
-        Err(reason) => Err(reason.split(": lower").next().unwrap_or_default().to_owned()),
-    };
-    let usual_slots = match (gpus(request), settings.gpus) {
-        (gpus, _) if gpus == 0 || device != Device::Cuda => (USUAL_CORES / settings.cores).max(1),
-        (gpus, None) => gpus,
-        (_, Some(_)) => slots(MOST_CORES)? as u32,
-    };
-    let cores = request.cores.map_or(usual_slots.saturating_mul(settings.cores), u32::from);
-    Ok((cores, slots(cores.min(MOST_CORES + 1))?))
 }
