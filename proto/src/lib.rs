@@ -21,11 +21,14 @@ pub const LARGEST_MESSAGE: usize = 64 << 20;
 /// wait for a slow disk would hold up the heartbeats. Each stream's own window still bounds the memory.
 pub const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
 
+/// Twice this is still below the size from which the allocator maps fresh pages for every buffer.
+const CHUNK: usize = 120 << 10;
+
 /// Content of any size, in messages small enough not to hold up a heartbeat on the same connection.
 pub fn chunks(mut content: impl Read) -> impl Iterator<Item = io::Result<Chunk>> {
     std::iter::from_fn(move || {
-        let mut data = Vec::new();
-        match content.by_ref().take(256 << 10).read_to_end(&mut data) {
+        let mut data = Vec::with_capacity(CHUNK);
+        match content.by_ref().take(CHUNK as u64).read_to_end(&mut data) {
             Ok(0) => None,
             read => Some(read.map(|_| Chunk { data: data.into() })),
         }
