@@ -48,7 +48,7 @@ def test_the_small_sweep_runs_and_its_report_says_synthetic(speech):
     ran = speech("run", "speech-small.toml", "--seeds", 2, "--out", speech.out, *(f"--set={it}" for it in smaller))
     page = (speech.out / "report.html").read_text()
     assert "The corpus is synthetic" in page and "The corpus is synthetic" in ran.out()
-    assert page.count("<li>Fit to people") == 1 and page.count("</figure>") == 8
+    assert page.count("<li>Fit to people") == 1 and page.count("</figure>") == 10
     assert speech.query("select count(*), bool_and(synthetic), count(distinct triples) from {runs}") == [(14, True, 1)]
     cells = speech.query("select distinct native, model, coalesce(tokens, 'null') from {runs}")
     rows = [",".join([*cell, "abx", "0.75"]) for cell in cells]
