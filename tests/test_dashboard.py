@@ -76,8 +76,8 @@ class Page:
         return until(lambda: (drawn := self.get("figures")) and drawn["runs"] == runs and drawn)
 
 
-def serve(syrinx, *arguments):
-    process = syrinx.start("status", syrinx.out, "--serve", *arguments)
+def serve(syrinx, *arguments, **options):
+    process = syrinx.start("status", syrinx.out, "--serve", *arguments, **options)
     return process, Page(syrinx, process)
 
 
@@ -208,7 +208,7 @@ def test_the_map_of_a_large_grid_stays_small(syrinx):
 
 def test_the_map_has_the_runs_that_were_not_needed(syrinx):
     sweep(syrinx, seeds=100, grid="x = [0.0, 9.0]")
-    syrinx.run()
+    assert "--seeds" not in syrinx.run().log(), "nothing is left for more seeds to decide"
     state = serve(syrinx)[1].state(live=False, waiting=0)
     assert sum(state["map"]["spared"]) == 200 - syrinx.count() > 0
 
@@ -268,5 +268,13 @@ def test_the_page_says_when_the_coordinator_and_then_the_server_have_gone(syrinx
     expect(tab.locator("#notice")).to_contain_text("The coordinator has gone, with 20 runs still to do")
     server.kill()
     expect(tab.locator("#notice")).to_contain_text("server does not answer")
-    serve(syrinx, "--port", page.port)
+
+    jobs = syrinx.run("--on", "slurm", "--detach", "--dry-run").out()
+    name = re.search(r"syrinx-sweep-\w+\.coordinator[\w.]*", jobs)[0]
+    syrinx.write(f"#!/bin/sh\necho '7|PENDING|0|0:00||Priority|{name}|'", "bin/squeue").chmod(0o755)
+    (syrinx.out / ".state" / "slurm").mkdir()
+    _, other = serve(syrinx, "--port", page.port, env={"PATH": str(syrinx.folder / "bin")})
     expect(tab.locator("#notice")).to_contain_text("Another server has this port")
+    tab.goto(other.url)
+    expect(tab.locator("#phase")).to_have_text("Waiting for Slurm")
+    expect(tab.locator("#notice")).to_contain_text("the coordinator is Slurm job 7")

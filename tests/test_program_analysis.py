@@ -7,11 +7,7 @@ import termios
 
 from harness import BINARIES
 from test_command import python, shell
-
-
-def analyse(syrinx, line, **options):
-    command, *arguments = line.split()
-    return syrinx(command, syrinx.out, *arguments, program="syrinx-analysis", **options)
+from test_seeds import analyse
 
 
 def test_two_values_at_a_step_never_count_as_two_runs(syrinx):

@@ -96,6 +96,7 @@ def test_seeds_go_only_to_undecided_conditions(syrinx):
     page = (syrinx.out / "report.html").read_text()
     for text in [page, flat(ran.out()), flat(syrinx.run().out())]:
         assert "Undecided does not mean equal" in text and "Mann-Whitney" not in text
+    assert "--seeds 120" in ran.log()
     assert "None failed and none is missing" in page and "Intervals here assume a fixed n" in page
 
 
@@ -158,7 +159,7 @@ def test_a_failed_run_holds_up_its_pairs_until_it_succeeds(syrinx):
 def test_diverged_runs_are_counted_or_ranked(syrinx):
     extra = "metrics['score'] = float('nan') if x > 5 or (x > 0 and seed % 2) else y"
     sweep(syrinx, grid="x = [0.0, 0.01, 9.0]", extra=extra)
-    assert "flatters the side that diverges" in flat(syrinx.run().out())
+    assert "counts against both verdicts" in flat(syrinx.run().out())
     found = [(row["stopped"], row["n_nan"]) for row in decisions(syrinx)]
     assert found == [("maximum", 30), ("no values", 20), ("no values", 20)]
     sweep(syrinx, grid="x = [0.0, 0.01, 9.0]", extra=extra, compare=COMPARE + 'nan = "lowest"')
@@ -183,7 +184,7 @@ def test_later_edits_gain_nothing_quietly(syrinx):
     assert all(row["post_hoc"] for row in after(rule="alpha = 0.1"))
     assert after() == raised
     grown = after(grid="x = [0.0, 0.01, 1.2, 9.0, 20.0]", compare=COMPARE + COMPARE.replace("score", "other"))
-    assert {(row["metric"], row["b"] == 20) for row in grown if row["post_hoc"]} == {("other", False)}
+    assert {(row["metric"], row["post_hoc"]) for row in grown} == {("score", False), ("other", True)}
     assert all(row["post_hoc"] for row in after(seeds=list(range(1, 60))))
 
     after(seeds=10, compare=None)

@@ -198,7 +198,8 @@ fn tell_outcome(Loaded { plan, folder, .. }: &Loaded, ending: &Ending, kept: u64
 
 /// The results are safe by now, so nothing here fails the sweep.
 fn show_results(Loaded { plan, folder, .. }: Loaded, format: Format, report: bool) {
-    let (root, next) = (folder.root(), what_next(&plan, &shell(folder.root())));
+    let (root, decisions) = (folder.root(), syrinx_analysis::decisions(folder.root()).ok().flatten());
+    let next = what_next(&plan, &shell(root), decisions.as_ref().is_none_or(|it| it.is_held_by_maximum()));
     // With a million conditions, the plan and the analysis each take much memory.
     drop(plan);
     match syrinx_analysis::overview(root, format) {
@@ -215,7 +216,7 @@ fn show_results(Loaded { plan, folder, .. }: Loaded, format: Format, report: boo
         }
         Some(Err(error)) => tracing::warn!("the report was not written: {error}"),
         None => {
-            if let (Format::Table, Ok(Some(decisions))) = (format, syrinx_analysis::decisions(root)) {
+            if let (Format::Table, Some(decisions)) = (format, decisions) {
                 let _ = print::line(format_args!("\n{}", decisions.brief()));
             }
         }
@@ -223,7 +224,7 @@ fn show_results(Loaded { plan, folder, .. }: Loaded, format: Format, report: boo
     note(format_args!("{places}\n{next}"));
 }
 
-fn what_next(plan: &Plan, out: &str) -> String {
+fn what_next(plan: &Plan, out: &str, could_use_seeds: bool) -> String {
     let metrics = &plan.declaration.metrics;
     let metric = metrics.iter().find(|it| it.kind == MetricKind::Measured && it.value_type == ValueType::Float);
     let by: String = plan
@@ -237,7 +238,6 @@ fn what_next(plan: &Plan, out: &str) -> String {
         .map(|it| std::path::Path::new(&it).with_file_name("syrinx-analysis"));
     let analysis = shell(&analysis.unwrap_or_else(|| "syrinx-analysis".into()));
     let (metric, seeds) = (metric.map_or("NAME", |it| &it.name), 2 * plan.seeds.count());
-    format!(
-        "Next     {analysis} summary {out} --metric {metric}{by}\n         the same command with `--seeds {seeds}` runs only the new seeds"
-    )
+    let more = format!("\n         the same command with `--seeds {seeds}` runs only the new seeds");
+    format!("Next     {analysis} summary {out} --metric {metric}{by}{}", if could_use_seeds { &more } else { "" })
 }

@@ -1,6 +1,6 @@
 //! `syrinx status`.
 
-mod queue;
+pub mod queue;
 
 use std::io::IsTerminal;
 use std::sync::Arc;

@@ -15,6 +15,7 @@ use syrinx_sweep::{Plan, RunNumber};
 use super::failures::{Attempt, Failures};
 use super::files::{self, Files};
 use super::layout::Layout;
+use crate::commands::status::queue::Queue;
 use crate::{load, print};
 
 const MOST_WORKERS: usize = 200;
@@ -27,6 +28,7 @@ pub struct Watcher {
     /// With the time of the sweep file that it was made from.
     sweep: Option<(Option<SystemTime>, Result<Sweep, String>)>,
     stored: Option<(Files, Status)>,
+    queue: Option<Queue>,
     /// The coordinator's clock, and when it was last seen to move.
     pulse: (Option<f64>, Instant),
 }
@@ -49,7 +51,8 @@ pub struct State {
 
 impl Watcher {
     pub fn new(folder: Folder, own: Option<(Arc<Plan>, Arc<Mutex<Status>>)>) -> Self {
-        Self { folder, own, sweep: None, stored: None, pulse: (None, Instant::now()) }
+        let queue = Queue::of(&folder).ok().filter(|_| own.is_none());
+        Self { folder, own, sweep: None, stored: None, queue, pulse: (None, Instant::now()) }
     }
 
     pub fn look(&mut self) -> Arc<State> {
@@ -67,6 +70,7 @@ impl Watcher {
             self.pulse = (status.seconds_elapsed, Instant::now());
         }
         let json = &mut state.json;
+        json["queued"] = self.queue.as_mut().map_or(Ok(false), |queue| queue.explain(&mut status))?.into();
         json["silent_for"] = self.pulse.1.elapsed().as_secs().into();
         json["workers"] = status.workers.len().into();
         json["slots"] = status.workers.iter().map(|it| u64::from(it.slots)).sum::<u64>().into();

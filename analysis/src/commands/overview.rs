@@ -15,6 +15,7 @@ use crate::words;
 const TERMINAL_ROWS: usize = 40;
 const TERMINAL_WIDTH: usize = 100;
 const MOST_METRICS_SHOWN: usize = 6;
+const PARAMETERS_ALWAYS_SHOWN: usize = 8;
 
 pub struct Overview<'a> {
     data: &'a Dataset,
@@ -93,7 +94,12 @@ impl<'a> Overview<'a> {
         let mut columns: Vec<(String, Vec<String>)> = Vec::new();
         let out_of = |(part, all): (usize, u64)| format!("{part}/{all}");
         columns.push(("n".to_owned(), shown.iter().map(|rows| out_of(self.sizes(rows))).collect()));
+        let named = self.naming(shown, width);
+        let unnamed = self.telling.iter().filter(|it| !named.iter().any(|named| named.name == it.name));
+        let unnamed: Vec<&String> = unnamed.map(|it| &it.name).collect();
         let mut notes = Vec::new();
+        notes
+            .extend(unnamed.first().map(|_| format!("The conditions also differ in {}.", words::some_of(&unnamed, 4))));
         if let Some(time) = self.times.first() {
             let samples = self.samples(time, shown)?;
             let reached =
@@ -103,12 +109,12 @@ impl<'a> Overview<'a> {
             notes.push(format!("`at` is {} over only the runs that reached it.", time.name));
         }
 
-        let mut table = self.assemble(shown, &columns);
+        let mut table = assemble(&named, shown, &columns);
         let mut included = 0;
         for metric in self.metrics.iter().take(MOST_METRICS_SHOWN) {
             let samples = self.samples(metric, shown)?;
             columns.push((metric.name.clone(), mean_and_sd(&samples, true)));
-            let wider = self.assemble(shown, &columns);
+            let wider = assemble(&named, shown, &columns);
             if included > 0 && wider.shown(most).width() > width {
                 break;
             }
@@ -129,21 +135,35 @@ impl<'a> Overview<'a> {
         Ok(table)
     }
 
+    /// The parameters that head the rows. Of many, those that fill 60% of `width`, starting with any that tell the rows
+    /// apart.
+    fn naming(&self, shown: &[&[Row]], width: usize) -> Vec<&'a Factor> {
+        if self.telling.len() <= PARAMETERS_ALWAYS_SHOWN || width == usize::MAX {
+            return self.telling.clone();
+        }
+        let axes = Dataset::axes(&shown.iter().map(|rows| rows[0]).collect::<Vec<_>>(), &[], &self.telling);
+        let mut named = self.telling.clone();
+        named.sort_by_key(|it| !axes.iter().any(|axis| axis.name == it.name));
+        let fits = |count: &usize| assemble(&named[..*count], shown, &[]).shown(shown.len()).width() <= width * 3 / 5;
+        named.truncate((1..=named.len()).take_while(fits).last().unwrap_or(1));
+        named
+    }
+
     fn samples(&self, heading: &Heading, shown: &[&[Row]]) -> Result<Vec<Sample>> {
         let measure = Measure::of(self.data, &heading.name)?;
         Ok(shown.iter().map(|rows| measure.sample(rows)).collect())
     }
+}
 
-    fn assemble(&self, shown: &[&[Row]], columns: &[(String, Vec<String>)]) -> Table {
-        let own: Vec<(&String, Style)> = columns.iter().map(|(name, _)| (name, Style::Number)).collect();
-        let row = |(index, rows): (usize, &&[Row])| {
-            keys(&self.telling, rows)
-                .into_iter()
-                .chain(columns.iter().map(|(_, cells)| cells[index].as_str().into()))
-                .collect()
-        };
-        Table { rows: shown.iter().enumerate().map(row).collect(), ..Table::new(&names(&self.telling), &own) }
-    }
+fn assemble(parameters: &[&Factor], shown: &[&[Row]], columns: &[(String, Vec<String>)]) -> Table {
+    let own: Vec<(&String, Style)> = columns.iter().map(|(name, _)| (name, Style::Number)).collect();
+    let row = |(index, rows): (usize, &&[Row])| {
+        keys(parameters, rows)
+            .into_iter()
+            .chain(columns.iter().map(|(_, cells)| cells[index].as_str().into()))
+            .collect()
+    };
+    Table { rows: shown.iter().enumerate().map(row).collect(), ..Table::new(&names(parameters), &own) }
 }
 
 /// "-22.40 (1.65)", with the same decimals down the column, and starred if `flag` and some values were unusable.

@@ -1,5 +1,6 @@
 //! Which runs an analysis is about, and the guard against pooling unlike ones.
 
+use rayon::prelude::*;
 use serde::{Deserialize, Deserializer};
 use syrinx_sweep::format::SEED;
 
@@ -9,6 +10,10 @@ use crate::error::{Error, Result};
 use crate::stats::bootstrap::Resampling;
 use crate::table::number::label;
 use crate::words;
+
+const MOST_DRAWS: usize = 100_000_000_000;
+/// A group is drawn from by one thread, and a large one from outside the cache.
+const MOST_DRAWS_OF_A_GROUP: usize = 10_000_000_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
@@ -52,6 +57,20 @@ impl Precision {
     pub fn resampling(&self) -> Resampling {
         let default = Resampling::default();
         Resampling { resamples: self.resamples.unwrap_or(default.resamples), seed: self.seed.unwrap_or(default.seed) }
+    }
+
+    /// Refuses a bootstrap of groups of these sizes that would take more than a few minutes.
+    pub(crate) fn afford(&self, sizes: impl Iterator<Item = usize>) -> Result<()> {
+        let (largest, all) = sizes.fold((1, 0), |(largest, all), size| (size.max(largest), all + size));
+        let most = (MOST_DRAWS_OF_A_GROUP / largest).min(MOST_DRAWS / all.max(1));
+        if self.resampling().resamples <= most {
+            return Ok(());
+        }
+        let (values, resamples) = (words::count(all, "value"), words::count(most, "resample"));
+        Err(Error::input(
+            format!("a bootstrap of these {values} is limited to {resamples}"),
+            "lower `--resamples`, or leave `--interval` out, since the default does not resample",
+        ))
     }
 
     /// For an interval that does not resample.
@@ -167,9 +186,8 @@ fn lookalikes(key: &Factor) -> Option<String> {
 fn likely_settings<'a>(data: &'a Dataset, keys: &[&Factor], measured: &[&str]) -> Vec<&'a Factor> {
     let used = measured.iter().chain(&[SEED]).filter_map(|name| data.frame.heading(name).ok());
     let used: Vec<&String> = used.map(|it| &it.name).chain(keys.iter().map(|key| &key.name)).collect();
-    let unused = data.frame.headings.iter().filter(|heading| !used.contains(&&heading.name));
-    let factors = unused.filter_map(|heading| data.frame.factor(&heading.name).ok());
-    factors.filter(|factor| (2..=data.frame.len() / 2).contains(&factor.levels.len())).collect()
+    let unused = data.frame.headings.par_iter().filter(|heading| !used.contains(&&heading.name));
+    unused.filter_map(|heading| data.frame.repeating(&heading.name)).collect()
 }
 
 /// "T = 8, K = 2".

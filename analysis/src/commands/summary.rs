@@ -4,8 +4,8 @@ use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::measure::Sample;
-use super::{Lacking, Measure, Precision, Scope, one_or_many};
-use crate::data::{Dataset, Row};
+use super::{Grouped, Lacking, Measure, Precision, Scope, one_or_many};
+use crate::data::Dataset;
 use crate::error::{Error, Result};
 use crate::stats::describe::{Moments, Statistic};
 use crate::stats::interval::{Estimator, Interval};
@@ -56,7 +56,8 @@ impl Summary {
         }
     }
 
-    pub(crate) fn estimator(&self, measure: &Measure, rows: &[Row], precision: &Precision) -> Result<Estimator> {
+    pub(crate) fn estimator(&self, measure: &Measure, grouped: &Grouped, precision: &Precision) -> Result<Estimator> {
+        let rows = &grouped.rows;
         self.check()?;
         precision.check()?;
         let interval =
@@ -65,6 +66,9 @@ impl Summary {
             let message =
                 format!("the binomial interval needs yes-or-no values, which `{}` does not have", measure.name());
             return Err(Error::input(message, "leave `interval` out"));
+        }
+        if interval.resamples() {
+            precision.afford(grouped.groups.iter().map(<[_]>::len))?;
         }
         Ok(Estimator {
             statistic: self.statistic,
@@ -79,7 +83,7 @@ impl Summary {
             rayon::join(|| Measure::of(data, &self.metric), || scope.group(data, &self.by, &[&self.metric], "--by"));
         let (measure, grouped) = (measure?, grouped?);
         let censoring = measure.guard_censoring(&grouped.rows, self.reached_only)?;
-        let estimator = self.estimator(&measure, &grouped.rows, precision)?;
+        let estimator = self.estimator(&measure, &grouped, precision)?;
         let samples: Vec<Sample> =
             (0..grouped.groups.len()).into_par_iter().map(|index| measure.sample(grouped.groups.get(index))).collect();
         let bounds = estimator.bounds(&samples.iter().map(|sample| sample.values.as_slice()).collect::<Vec<_>>());

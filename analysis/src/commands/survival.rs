@@ -9,13 +9,12 @@ use super::{Grouped, Lacking, Measure, Precision, Scope, one_or_many};
 use crate::data::{Dataset, Row};
 use crate::error::{Error, Result};
 use crate::stats::describe::Moments;
-use crate::stats::distributions::t_critical;
 use crate::stats::sorted;
 use crate::stats::survival::{KaplanMeier, Observation, log_rank};
 use crate::table::{Style, Table, whole};
 use crate::words;
 
-/// The log-rank test's covariance has a cell for each pair of groups, updated at each event.
+/// The log-rank test's covariance has a cell for each pair of groups, and each run updates a row of it.
 const MOST_GROUPS_TESTED: usize = 200;
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
@@ -139,8 +138,6 @@ impl Survival {
         let mut table = Table::new(&grouped.names(), &[COLUMNS.as_slice(), &Lacking::COLUMNS].concat());
         let (mut notes, mut all_lacking, mut extended) = (Vec::new(), Lacking::default(), 0);
         let is_tested = !self.by.is_empty() && data.stopped.is_none();
-        let mut hopeful = 0;
-        let mut critical = std::collections::BTreeMap::new();
         for groups in grouped.families(self.within.len()) {
             let observed = groups.iter().map(|rows| clock.observe(rows)).collect::<Result<Vec<_>>>()?;
             let observations: Vec<&[Observation]> = observed.iter().map(|(runs, _)| runs.as_slice()).collect();
@@ -161,9 +158,7 @@ impl Survival {
                 let n = runs.len();
                 let times = sorted(&runs.iter().filter(|run| run.event).map(|run| run.time).collect::<Vec<_>>());
                 let (mean, error) = (n > 0).then(|| curve.restricted_mean(horizon)).unzip();
-                let t = || t_critical((1.0 - precision.level()) / 2.0, n as f64 - 1.0);
-                let t = (n > 1).then(|| *critical.entry(n).or_insert_with(t));
-                let bounds = t.and_then(|t| curve.restricted_bounds(runs, horizon, t));
+                let bounds = (n > 0).then(|| curve.restricted_bounds(horizon, precision.level()));
                 let reached = Moments::of(&times);
 
                 let mut row: Vec<Value> = grouped.keys.iter().map(|key| key.value(rows[0]).clone()).collect();
@@ -180,10 +175,6 @@ impl Survival {
                 row.push(precision.level().into());
                 table.rows.push(row.into_iter().chain(lacking.cells()).collect());
                 all_lacking = all_lacking + *lacking;
-                // Were a tenth of runs never to arrive, fewer than 29 would miss them all over 5% of the time.
-                let with_stragglers = mean.map(|mean| 0.9 * mean + 0.1 * horizon);
-                let is_beyond = bounds.zip(with_stragglers).is_some_and(|(bounds, mean)| mean > bounds.high);
-                hopeful += usize::from(n < 29 && times.len() == n && is_beyond);
                 extended += usize::from(n > 0 && !curve.is_complete() && curve.followed_until < horizon);
             }
             let others = confounders(data, &grouped, &groups);
@@ -198,18 +189,12 @@ impl Survival {
                 .notes
                 .push(format!("The horizon is past the last run of {groups}, whose curve is held flat from there."));
         }
-        if hopeful > 0 {
-            table.notes.push(format!(
-                "In {}, every run had the event early. So few runs may miss some that never do, and the interval \
-                 does not allow for those.",
-                words::count(hopeful, "group")
-            ));
-        }
         if !is_tested {
             table.restyle(&["log_rank_chi2", "log_rank_p"], Style::Hidden);
         }
         table.caption = format!(
-            "{}{}: Kaplan-Meier mean up to the horizon, with its {} interval (Greenwood's variance, widened for skew), and median{}. \
+            "{}{}: Kaplan-Meier mean up to the horizon, with its {} interval (Bayesian bootstrap, allowing for unseen \
+             runs that arrive at once or never), and median{}. \
              mean_if_reached averages only the runs that had the event, which flatters a group where many did not.",
             clock.time.name(),
             scope.clause(),

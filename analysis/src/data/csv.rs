@@ -9,14 +9,16 @@ use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray
 use csv::{ReaderBuilder, StringRecord};
 use rayon::prelude::*;
 
-use super::Reading;
-use super::frame::same_name;
+use super::frame::{check_shape, same_name};
 use super::spelling::{self, DecimalMark};
+use super::{Reading, Row};
 use crate::error::{Error, Result};
 
 /// In order of preference: a comma comes last, because it may be a decimal mark.
 const SEPARATORS: [u8; 4] = [b'\t', b';', b'|', b','];
 const HEADER_WITHIN: u64 = 200;
+/// Arrow's offsets into a column of text have 31 bits.
+pub const MOST_BYTES: u64 = 2_000_000_000;
 /// Smaller files are not worth splitting between threads.
 const LEAST_BLOCK: usize = 1 << 18;
 
@@ -34,9 +36,18 @@ struct Block {
     lines: Vec<usize>,
 }
 
+pub fn check_size(path: &Path, bytes: u64) -> Result<()> {
+    if bytes <= MOST_BYTES {
+        return Ok(());
+    }
+    let message = format!("{} is over 2 GB, which is the limit for a CSV file", path.display());
+    Err(Error::input(message, "save it as Parquet, or with only the columns that you need"))
+}
+
 impl CsvTable {
     pub fn read(path: &Path, bytes: &[u8], reading: &Reading) -> Result<Self> {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+        check_size(path, text.len().max(bytes.len()) as u64)?;
         if malformed || text.contains('\0') {
             let message = format!("{} is neither Parquet nor UTF-8 text", path.display());
             return Err(Error::input(message, "save it as \"CSV UTF-8\""));
@@ -44,33 +55,37 @@ impl CsvTable {
         let (separator, header, body) = find_header(&text, &reading.expected).ok_or_else(|| {
             Error::input(format!("{} is empty", path.display()), "a CSV file needs a header and at least one row")
         })?;
-        let names = header.iter().map(|name| name.trim().to_owned()).collect();
+        let mut names: Vec<String> = header.iter().map(|name| name.trim().to_owned()).collect();
+        // A spreadsheet may end its header with thousands of empty cells.
+        names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
+        check_shape(0, names.len())?;
         let mut table = Self { path: path.to_owned(), names, blocks: Vec::new(), separator, mark: reading.decimal };
         let blocks: Vec<_> = match split(&text, body).as_slice() {
-            [whole] => vec![table.block(&text, whole.clone())],
-            ranges => ranges.par_iter().map(|range| table.block(&text, range.clone())).collect(),
+            [whole] => vec![table.block(&text, whole.clone(), header.len())],
+            ranges => ranges.par_iter().map(|range| table.block(&text, range.clone(), header.len())).collect(),
         };
         table.blocks = blocks.into_iter().collect::<Result<_>>()?;
         table.refuse_totals()?;
         Ok(table)
     }
 
-    fn block(&self, text: &str, range: Range<usize>) -> Result<Block> {
-        let names = &self.names;
-        let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let mut columns: Vec<StringBuilder> = names.iter().map(|_| StringBuilder::new()).collect();
+    /// `width` counts the header's unnamed last cells too, under which a row may have remarks.
+    fn block(&self, text: &str, range: Range<usize>, width: usize) -> Result<Block> {
+        let (names, named) = (&self.names, self.names.len());
+        let mut columns: Vec<StringBuilder> = names.iter().map(|_| StringBuilder::with_capacity(0, 0)).collect();
         let (mut reader, mut record) = (reader(&text[range.clone()], self.separator), StringRecord::new());
         let (mut line_at, mut lines) = (LineCounter { text: text.as_bytes(), byte: 0, line: 1 }, Vec::new());
         while reader.read_record(&mut record).map_err(|cause| Error::unreadable(&self.path, cause))? {
-            let cells = || record.iter().map(trimmed);
+            let cells = || record.iter().take(named).map(trimmed);
             let filled =
                 (0..record.len()).rfind(|&index| !trimmed(&record[index]).is_empty()).map_or(0, |last| last + 1);
             let is_comment = filled == 1 && named > 1 && record[0].starts_with('#');
-            if filled == 0 || is_comment || cells().eq(names.iter().map(String::as_str)) {
+            let is_empty = filled <= width && cells().all(str::is_empty);
+            if is_empty || is_comment || cells().eq(names.iter().map(String::as_str)) {
                 continue;
             }
             let line = line_at.record(range.start + record.position().map_or(0, |position| position.byte() as usize));
-            if filled > names.len() || record.len() < named {
+            if filled > width || record.len() < named {
                 let (path, found) = (self.path.display(), crate::words::count(record.len(), "cell"));
                 return Err(Error::input(
                     format!("line {line} of {path} has {found}, but the header has {named}"),
@@ -122,6 +137,11 @@ impl CsvTable {
             }
         }
         ("", 0)
+    }
+
+    /// Some rows of a column, as written.
+    pub fn sample(&self, column: usize, rows: &[Row]) -> ArrayRef {
+        Arc::new(StringArray::from_iter_values(rows.iter().map(|&row| self.cell(column, row as usize).0)))
     }
 
     fn cells(&self, column: usize) -> impl Iterator<Item = &str> + Clone {

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use syrinx_sweep::Seeds;
 use syrinx_sweep::format::{CONDITIONS_FILE, EXPERIMENT_KEY, Role, SEED, SEEDS_KEY, Table};
 
-use super::csv::CsvTable;
+use super::csv::{self, CsvTable};
 use super::curves::Curves;
 use super::parquet::{ParquetFile, WORTH_THREADS};
 use super::{DecimalMark, Factor, Filters, Frame, Groups, Row, Stopped};
@@ -59,10 +59,12 @@ impl Dataset {
             let (mut file, mut bytes) = (std::fs::File::open(path).map_err(unreadable)?, Vec::new());
             file.by_ref().take(4).read_to_end(&mut bytes).map_err(unreadable)?;
             if bytes == b"PAR1" {
-                return Ok(Self::plain(Frame::from_parquet(vec![ParquetFile::open(path.to_owned())?], 1)));
+                return Ok(Self::plain(Frame::from_parquet(vec![ParquetFile::open(path.to_owned())?], 1)?));
             }
-            file.read_to_end(&mut bytes).map_err(unreadable)?;
-            return Ok(Self::plain(Frame::from_csv(CsvTable::read(path, &bytes, reading)?)));
+            csv::check_size(path, file.metadata().map_err(unreadable)?.len())?;
+            // A pipe does not tell its length.
+            file.take(csv::MOST_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+            return Ok(Self::plain(Frame::from_csv(CsvTable::read(path, &bytes, reading)?)?));
         }
         // `runs/` or `curves/` alone would not know the parameters, or what is missing.
         let is_table = [Table::Runs, Table::Curves].iter().any(|table| path.ends_with(table.name()));
@@ -79,7 +81,7 @@ impl Dataset {
                 files.sort();
                 match files.len() {
                     0 => Err(Error::unreadable(path, "it holds no `runs` folder and no .parquet files")),
-                    count => Ok(Self::plain(Frame::from_parquet(open_all(files)?, count))),
+                    count => Ok(Self::plain(Frame::from_parquet(open_all(files)?, count)?)),
                 }
             }
         }
@@ -120,7 +122,7 @@ impl Dataset {
             files.push(planned);
         }
         files.extend(open_table(Table::Failures, folder)?);
-        let mut data = Self::plain(Frame::from_parquet(files, describing));
+        let mut data = Self::plain(Frame::from_parquet(files, describing)?);
         (data.folder, data.experiment, data.finished) = (Some(folder.to_owned()), experiment, finished as Row);
         data.stopped = Stopped::of(folder, &data.frame)?;
         data.count_absent(planned_end as Row, &seeds)?;
@@ -135,9 +137,10 @@ impl Dataset {
             return Ok(());
         };
         let seed_of = |row: Row| seeds.is_valid(row as usize).then(|| seeds.value(row as usize));
-        let (wanted, is_planned) = (planned.count(), |seed: i64| planned.position(seed as u64).is_some());
         let mut sorted = Vec::new();
         for rows in self.conditions.iter() {
+            let wanted = self.stopped.as_ref().map_or(planned.count(), |stopped| stopped.seeds_wanted(rows));
+            let is_planned = |seed: i64| planned.position(seed as u64).is_some_and(|place| u64::from(place) < wanted);
             let (finished, rest) = rows.split_at(rows.partition_point(|&row| row < self.finished));
             let (plans, failures) = rest.split_at(rest.partition_point(|&row| row < planned_end));
             sorted.clear();
@@ -159,8 +162,7 @@ impl Dataset {
                 }
             }
             if let Some(&plan) = plans.first() {
-                self.absent[(plan - self.finished) as usize].pending =
-                    self.stopped.as_ref().map_or(wanted.saturating_sub(settled), |stopped| stopped.pending(rows));
+                self.absent[(plan - self.finished) as usize].pending = wanted.saturating_sub(settled);
             }
         }
         Ok(())

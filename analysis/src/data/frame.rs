@@ -4,6 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, UInt32Array};
 use arrow::datatypes::{DataType, Field};
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
 use syrinx_sweep::ValueType;
 use syrinx_sweep::format::{MEANING_KEY, Role};
 
@@ -12,6 +14,19 @@ use super::parquet::{self, ParquetFile};
 use super::spelling::{self, DecimalMark};
 use super::{Factor, Row};
 use crate::error::{Error, Result};
+use crate::words;
+
+const MOST_ROWS: usize = 100_000_000;
+const MOST_COLUMNS: usize = 20_000;
+
+pub(super) fn check_shape(rows: usize, columns: usize) -> Result<()> {
+    let mut limits = [(rows, MOST_ROWS, "row"), (columns, MOST_COLUMNS, "column")].into_iter();
+    let Some((count, most, kind)) = limits.find(|(count, most, _)| count > most) else { return Ok(()) };
+    Err(Error::input(
+        format!("the data has {}, and the limit is {}", words::count(count, kind), words::thousands(most as u64)),
+        format!("save the {kind}s that you need in a file of their own"),
+    ))
+}
 
 #[derive(Clone, Debug)]
 pub struct Heading {
@@ -70,17 +85,22 @@ impl Frame {
         Self { headings, source, len, factors, numbers }
     }
 
-    pub(super) fn from_csv(table: CsvTable) -> Self {
+    pub(super) fn from_csv(table: CsvTable) -> Result<Self> {
+        check_shape(table.len(), 0)?;
         let heading = |name: &String| Heading { name: name.clone(), role: None, meaning: None, value_type: None };
         let (headings, len) = (table.names.iter().map(heading).collect(), table.len());
-        Self::new(headings, Source::Csv(table), len)
+        Ok(Self::new(headings, Source::Csv(table), len))
     }
 
     /// The rows of all `files`, with the columns of the first `describing` of them.
-    pub(super) fn from_parquet(files: Vec<ParquetFile>, describing: usize) -> Self {
+    pub(super) fn from_parquet(files: Vec<ParquetFile>, describing: usize) -> Result<Self> {
+        let len = files.iter().map(ParquetFile::len).fold(0, usize::saturating_add);
+        check_shape(len, files.iter().map(|file| file.fields().count()).max().unwrap_or(0))?;
+        let mut places = ahash::AHashMap::new();
         let mut headings: Vec<Heading> = Vec::new();
         for field in files[..describing].iter().flat_map(ParquetFile::fields) {
-            let Some(known) = headings.iter_mut().find(|it| it.name == *field.name()) else {
+            let place = *places.entry(field.name().clone()).or_insert(headings.len());
+            let Some(known) = headings.get_mut(place) else {
                 headings.push(Heading::of(field));
                 continue;
             };
@@ -91,8 +111,7 @@ impl Frame {
                 _ => Some(ValueType::Float),
             };
         }
-        let len = files.iter().map(ParquetFile::len).sum();
-        Self::new(headings, Source::Parquet(files), len)
+        Ok(Self::new(headings, Source::Parquet(files), len))
     }
 
     pub(super) fn with_steps(
@@ -152,6 +171,27 @@ impl Frame {
             }
             _ => Ok(Factor::of(name, &self.array(name)?)),
         })
+    }
+
+    /// The column as labels, if it has from two values to half as many as there are rows.
+    pub fn repeating(&self, name: &str) -> Option<&Factor> {
+        // Sorting a long column of measurements would cost more than the analysis. If it had so few values, a sample of
+        // 20√n rows would be expected to repeat about 200 times.
+        if self.len > 10_000 {
+            let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
+            let mut rows: Vec<Row> =
+                (0..20 * self.len.isqrt()).map(|_| random.random_range(0..self.len as Row)).collect();
+            rows.sort_unstable();
+            rows.dedup();
+            let sample = match &self.source {
+                Source::Csv(table) => table.sample(self.position(name).ok()?, &rows),
+                _ => arrow::compute::take(&self.array(name).ok()?, &UInt32Array::from(rows), None).ok()?,
+            };
+            if Factor::of(name, &sample).levels.len() + 50 > sample.len() {
+                return None;
+            }
+        }
+        self.factor(name).ok().filter(|factor| (2..=self.len / 2).contains(&factor.levels.len()))
     }
 
     pub fn factors(&self, names: &[impl AsRef<str>]) -> Result<Vec<&Factor>> {

@@ -13,7 +13,6 @@ use crate::sequential::{Decisions, Design, Results};
 
 pub struct Stopped {
     pub decisions: Decisions,
-    results: Results,
     ids: ArrayRef,
     seeds: ArrayRef,
 }
@@ -22,12 +21,7 @@ impl Stopped {
     pub(super) fn of(folder: &Path, frame: &Frame) -> Result<Option<Self>> {
         let Some(design) = Design::stored(folder)? else { return Ok(None) };
         let results = Results::published(folder, design.columns())?;
-        Ok(Some(Self {
-            decisions: design.replay(&results),
-            results,
-            ids: frame.array(RUN_ID)?,
-            seeds: frame.array(SEED)?,
-        }))
+        Ok(Some(Self { decisions: design.replay(&results), ids: frame.array(RUN_ID)?, seeds: frame.array(SEED)? }))
     }
 
     /// `None` for the row that stands for a planned condition, which has no run.
@@ -37,12 +31,8 @@ impl Stopped {
         Some(Point::from_id(id, seeds.value(row as usize) as u64).condition)
     }
 
-    /// How many wanted runs of the condition that has these rows have neither finished nor failed.
-    pub(super) fn pending(&self, rows: &[Row]) -> u64 {
-        let condition = rows.iter().find_map(|&row| self.condition(row));
-        let seeds = (0..self.decisions.seeds_wanted(condition)).map(|place| self.decisions.design.seeds.nth(place));
-        seeds
-            .filter(|&seed| condition.is_none_or(|condition| !self.results.is_settled(Point { condition, seed })))
-            .count() as u64
+    /// How many of the seeds, from the first, the condition that has these rows is to have so far.
+    pub(super) fn seeds_wanted(&self, rows: &[Row]) -> u64 {
+        self.decisions.seeds_wanted(rows.iter().find_map(|&row| self.condition(row))).into()
     }
 }

@@ -78,7 +78,7 @@ impl Bars {
         for measure in &measures {
             measure.guard_censoring(&grouped.rows, false)?;
             notes.extend(measure.sample(&grouped.rows).lacking.note(measure.name()));
-            estimators.push(self.summary().estimator(measure, &grouped.rows, precision)?);
+            estimators.push(self.summary().estimator(measure, &grouped, precision)?);
         }
         notes.dedup();
         let share = |it: &Measure| Share::of(it.heading, grouped.rows.iter().filter_map(|&row| it.finite(row)));

@@ -90,6 +90,9 @@ impl Curves {
             Some(kept) => kept.traces(data, &source, &grouped.groups, &self.metric)?,
             None => self.traces(data, &source, data.finished(&grouped.rows))?,
         };
+        if interval.resamples() {
+            precision.afford(traces.values().map(|trace| trace.bins.len()))?;
+        }
 
         let mut figure =
             Figure { y_label: self.y_label.clone().unwrap_or_else(|| spoken(&self.metric)), ..Figure::default() };

@@ -146,19 +146,33 @@ impl Design {
         if self.pairs.is_empty() && earlier.is_none_or(|earlier| self.most_seeds >= earlier.most_seeds) {
             return None;
         }
-        let was_seen = |pair: &&Pair| pair.sides.iter().all(|side| results.has_values(side));
-        let before = || earlier.into_iter().flat_map(|it| it.pairs.iter().chain(&it.withdrawn)).filter(was_seen);
-        let same_order = |earlier: &Self| {
+        let before = || earlier.into_iter().flat_map(|it| it.pairs.iter().chain(&it.withdrawn));
+        let same_order = earlier.is_some_and(|earlier| {
             let shared = earlier.seeds.count().min(self.seeds.count()) as u32;
             (0..shared).all(|place| earlier.seeds.nth(place) == self.seeds.nth(place))
-        };
-        let promises = before().filter(|_| earlier.is_some_and(same_order)).map(|it| (it.hypothesis(), it.named_at));
-        let promises: AHashMap<_, _> = promises.collect();
-        for pair in self.pairs.iter_mut().filter(|pair| was_seen(&&**pair)) {
-            pair.named_at = promises.get(&pair.hypothesis()).copied().flatten();
+        });
+        let promised = || before().filter(|_| same_order);
+        let promises: AHashMap<_, _> = promised().map(|it| (it.hypothesis(), it.named_at)).collect();
+        let entered: AHashSet<_> = promised()
+            .filter(|it| it.named_at.is_some())
+            .flat_map(|it| it.samples().map(|side| (side, it.nan)))
+            .collect();
+        for pair in &mut self.pairs {
+            let seen: Vec<&Side> = pair.sides.iter().filter(|side| results.has_values(side)).collect();
+            pair.named_at = match (seen.as_slice(), promises.get(&pair.hypothesis())) {
+                ([], _) => pair.named_at,
+                (_, Some(&named_at)) => named_at,
+                // A comparison may gain a condition. But one side that was picked for its luck brings that luck along.
+                ([side], None) if entered.contains(&((side.condition, side.metric.as_str()), pair.nan)) => {
+                    pair.named_at
+                }
+                _ => None,
+            };
         }
         let named: AHashSet<_> = self.pairs.iter().map(Pair::hypothesis).collect();
-        self.withdrawn = before().filter(|pair| !named.contains(&pair.hypothesis())).cloned().collect();
+        let was_seen = |pair: &&Pair| pair.sides.iter().all(|side| results.has_values(side));
+        self.withdrawn =
+            before().filter(was_seen).filter(|pair| !named.contains(&pair.hypothesis())).cloned().collect();
         self.most_seeds = self.most_seeds.max(earlier.map_or(0, |it| it.most_seeds));
         Some(self)
     }

@@ -90,7 +90,7 @@ impl Decisions {
             let (evidence, [a, b]) = (&standing.evidence, &pair.sides);
             let ties = evidence.differences().filter(|&it| it == 0.0).count();
             // Among many ties the typical difference is zero, whichever side wins the rest.
-            let centre = (4 * ties <= evidence.differences().len()).then(|| evidence.centre(level)).flatten();
+            let centre = (4 * ties <= evidence.differences().count()).then(|| evidence.centre(level)).flatten();
             let estimate = |found: Option<(f64, Option<Bounds>)>| {
                 let bounds = found.and_then(|it| it.1);
                 [found.map(|it| it.0), bounds.map(|it| it.low), bounds.map(|it| it.high)].map(Value::from)
@@ -174,11 +174,15 @@ impl Decisions {
             "every seed tied for so long that the maximum was unlikely to decide it. A rare difference may remain, \
              and raising `seeds` goes on from here.",
         );
-        note(&|_, it| it.null > 0, "seeds for which a run reported no value are left out (n_null).");
+        note(
+            &|_, it| it.null > 0,
+            "some runs reported no value (n_null). Where only one side lacks it, the seed counts against both \
+             verdicts. A program can report infinity for what it never reached.",
+        );
         note(
             &|_, it| it.nan > 0,
-            "seeds for which a run gave NaN are left out (n_nan), which flatters the side that diverges. \
-             `nan = \"lowest\"` or `\"highest\"` ranks them.",
+            "some runs gave NaN (n_nan). Where only one side did, the seed counts against both verdicts, unless \
+             `nan = \"lowest\"` or `\"highest\"` says how it ranks.",
         );
         note(
             &|pair, _| pair.sides[0].censored_at.is_some(),

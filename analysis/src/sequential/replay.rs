@@ -30,10 +30,10 @@ pub enum Stop {
 pub struct Standing {
     /// `None` while it wants more.
     pub stop: Option<Stop>,
-    /// Those that it has used, the ones left out among them.
+    /// Those that it has used, with or without a difference.
     pub seeds: u32,
     pub evidence: Evidence,
-    /// Seeds left out because a value is null, or NaN.
+    /// Seeds without a difference because a value is null, or NaN.
     pub null: u32,
     pub nan: u32,
 }
@@ -53,7 +53,7 @@ impl Design {
         while evidence.p() * self.family() as f64 > self.alpha {
             evidence.add(1.0);
         }
-        evidence.differences().len() as u64
+        evidence.differences().count() as u64
     }
 
     pub(super) fn family(&self) -> usize {
@@ -138,6 +138,11 @@ impl Decisions {
         self.standings.iter().all(|it| it.stop.is_some())
     }
 
+    /// Whether a higher maximum would go on with some pair.
+    pub fn is_held_by_maximum(&self) -> bool {
+        self.standings.iter().any(|it| matches!(it.stop, Some(Stop::Maximum | Stop::AllTied)))
+    }
+
     /// How many of the seeds, from the first, a condition is to have so far.
     pub fn seeds_wanted(&self, condition: Option<ConditionId>) -> u32 {
         condition.and_then(|it| self.wanted.get(&it)).copied().unwrap_or(self.design.first_round())
@@ -172,10 +177,13 @@ impl Standing {
             (Some(value), _, Some(Extreme::Highest)) if value.is_nan() => Some(f64::INFINITY),
             (value, ..) => value,
         };
-        match value(0).zip(value(1)) {
-            None => self.null += 1,
-            Some((a, b)) if a.is_nan() || b.is_nan() => self.nan += 1,
-            Some((a, b)) => self.evidence.add(if a == b { 0.0 } else { a - b }),
+        let values = [value(0), value(1)];
+        let [a, b] = values.map(|it| it.unwrap_or(f64::NAN));
+        self.null += u32::from(values.contains(&None));
+        self.nan += u32::from(!values.contains(&None) && (a.is_nan() || b.is_nan()));
+        // To leave out a seed that only one side lacks would flatter that side.
+        if !(a.is_nan() && b.is_nan()) {
+            self.evidence.add(if a == b { 0.0 } else { a - b });
         }
         if self.seeds == MOST_SEEDS_WITHOUT_VALUES && self.null + self.nan == self.seeds {
             self.stop = Some(Stop::NoValues);

@@ -89,7 +89,7 @@ impl Results {
         self.starts.get(&point).map(|&start| &self.values[start..start + self.columns.len()])
     }
 
-    pub(crate) fn is_settled(&self, point: Point) -> bool {
+    pub(super) fn is_settled(&self, point: Point) -> bool {
         self.starts.contains_key(&point) || self.failed.contains(&point)
     }
 

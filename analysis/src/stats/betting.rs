@@ -34,8 +34,9 @@ impl Default for Gambler {
 }
 
 impl Gambler {
-    /// `payoff` is at least -1.
+    /// `payoff` is at least -1. One that is unknown, as NaN, is taken at its worst.
     fn play(&mut self, payoff: f64) {
+        let payoff = payoff.max(-1.0);
         self.accounts.iter_mut().zip(&PORTFOLIO[0]).for_each(|(account, stake)| *account *= 1.0 + stake * payoff);
         self.peak = self.peak.max(self.accounts.iter().sum());
     }
@@ -73,7 +74,7 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// `difference` may be infinite, but not NaN.
+    /// `difference` may be infinite. NaN is one that is unknown, and counts against every conclusion.
     pub fn add(&mut self, difference: f64) {
         let payoff = payoff(difference, self.scale);
         self.above.play(payoff);
@@ -89,8 +90,9 @@ impl Evidence {
         sorted(&self.differences().collect::<Vec<_>>())
     }
 
-    pub fn differences(&self) -> impl ExactSizeIterator<Item = f64> {
-        self.bets.iter().map(|bet| bet.0)
+    /// Those that are known.
+    pub fn differences(&self) -> impl Iterator<Item = f64> {
+        self.bets.iter().map(|bet| bet.0).filter(|it| !it.is_nan())
     }
 
     /// Two-sided. It never rises, and under the null it ever falls to α with probability at most α.
@@ -123,12 +125,13 @@ impl Evidence {
 
     /// P(a > b) - P(a < b) for one seed. It is the mean of a bounded number, so its interval assumes no shape.
     pub fn lead(&self, level: f64) -> Option<(f64, Option<Bounds>)> {
-        let signs = || self.differences().map(|it| payoff(it, 0.0));
+        let signs = || self.bets.iter().map(|bet| payoff(bet.0, 0.0));
         let end = |side: f64| {
             let refuted = |lead: f64| Gambler::refutes(signs().map(|sign| (lead - side * sign) / (1.0 - lead)), level);
             side * bisect(-1.0, 1.0, |lead| lead >= 1.0 || refuted(lead))
         };
         let bounds = Some(Bounds { low: end(-1.0), high: end(1.0) }).filter(|it| it.low <= it.high);
-        (!self.bets.is_empty()).then(|| (signs().sum::<f64>() / self.bets.len() as f64, bounds))
+        let known = self.differences().count();
+        (known > 0).then(|| (signs().filter(|it| !it.is_nan()).sum::<f64>() / known as f64, bounds))
     }
 }

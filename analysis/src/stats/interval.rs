@@ -104,19 +104,15 @@ impl Estimator {
     }
 }
 
-fn skew_t(sample: &[f64], t: f64) -> Option<Bounds> {
-    let moments = Moments::of(sample)?;
-    Some(widened_for_skew(moments.mean, moments.sd()? / moments.n.sqrt(), t, &moments))
-}
-
 /// Johnson's (1978) correction moves both ends towards the skew. Ten values say too little about skew to justify
 /// moving either end inwards, so only the outward move is kept.
-pub(super) fn widened_for_skew(centre: f64, error: f64, t: f64, moments: &Moments) -> Bounds {
-    let n = moments.n;
+fn skew_t(sample: &[f64], t: f64) -> Option<Bounds> {
+    let moments = Moments::of(sample)?;
+    let (n, centre, error) = (moments.n, moments.mean, moments.sd()? / moments.n.sqrt());
     let unbiased_skewness = if n > 2.0 { moments.skewness() * (n * (n - 1.0)).sqrt() / (n - 2.0) } else { 0.0 };
     // The expansion behind it fails once the correction outgrows the interval itself.
     let shift = (unbiased_skewness * (2.0 * t * t + 1.0) / (6.0 * n.sqrt())).clamp(-t, t);
-    Bounds { low: centre - (t - shift.min(0.0)) * error, high: centre + (t + shift.max(0.0)) * error }
+    Some(Bounds { low: centre - (t - shift.min(0.0)) * error, high: centre + (t + shift.max(0.0)) * error })
 }
 
 /// Yuen's standard error for a trimmed mean, which is the usual one when nothing is trimmed.

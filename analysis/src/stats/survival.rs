@@ -1,9 +1,7 @@
 //! Times to an event that some runs never reach: Kaplan-Meier and the log-rank test.
 
 use super::Bounds;
-use super::describe::Moments;
-use super::distributions::chi_square_above;
-use super::interval::widened_for_skew;
+use super::distributions::{bisect, chi_square_above, regularised_beta};
 use super::linear::solve;
 
 /// One run: it had its event at `time`, or was last seen without it then.
@@ -28,6 +26,7 @@ pub struct KaplanMeier {
     pub steps: Vec<Step>,
     /// The last time at which any run was seen.
     pub followed_until: f64,
+    runs: f64,
 }
 
 impl KaplanMeier {
@@ -43,7 +42,7 @@ impl KaplanMeier {
             }
             at_risk -= together.len() as f64;
         }
-        Self { steps, followed_until: sorted.last().map_or(0.0, |last| last.time) }
+        Self { steps, followed_until: sorted.last().map_or(0.0, |last| last.time), runs: sorted.len() as f64 }
     }
 
     /// Whether the curve has reached zero, and so is known for all later times.
@@ -69,15 +68,43 @@ impl KaplanMeier {
         (area + until, variance.sqrt())
     }
 
-    /// Around the restricted mean of the curve's `runs`, given Student's `t` for their number. With no censoring before
-    /// the horizon it is the default interval for a mean. `None` where it would have no width, and claim certainty.
-    pub fn restricted_bounds(&self, runs: &[Observation], horizon: f64, t: f64) -> Option<Bounds> {
-        let (mean, error) = Some(self.restricted_mean(horizon)).filter(|&(_, error)| error > 0.0)?;
-        let times: Vec<f64> = runs.iter().map(|run| run.time.min(horizon)).collect();
-        let moments = Moments::of(&super::sorted(&times))?;
-        let Bounds { low, high } = widened_for_skew(mean, error * (moments.n / (moments.n - 1.0)).sqrt(), t, &moments);
-        Some(Bounds { low: low.max(0.0), high: high.min(horizon) })
+    /// Around the restricted mean. A few runs easily miss the rare ones that arrive at once or never, so each end
+    /// imagines one more run at its extreme. Where every run is one or the other, this is Clopper and Pearson's interval.
+    pub fn restricted_bounds(&self, horizon: f64, level: f64) -> Bounds {
+        let seen = || self.steps.iter().filter(|step| step.time < horizon).map(|it| (it.time, it.at_risk, it.events));
+        let earliest = seen().next().map_or(horizon, |step| step.0);
+        let latest = if self.is_complete() { self.followed_until.min(horizon) } else { horizon };
+        let with_instant = std::iter::once((0.0, self.runs + 1.0, 1.0)).chain(seen());
+        let with_straggler = seen().map(|(time, at_risk, events)| (time, at_risk + 1.0, events));
+        let (mean, _) = self.restricted_mean(horizon);
+        Bounds {
+            low: area_quantile(with_instant, horizon, [0.0, latest], (1.0 - level) / 2.0).min(mean),
+            high: area_quantile(with_straggler, horizon, [earliest, horizon], (1.0 + level) / 2.0).max(mean),
+        }
     }
+}
+
+/// The Bayesian bootstrap of a curve's area: at each step (time, at risk, events) a share Beta(at risk - events, events)
+/// goes on waiting. The area's exact mean and variance are fitted by a beta law between its possible extremes.
+fn area_quantile(
+    steps: impl DoubleEndedIterator<Item = (f64, f64, f64)>,
+    horizon: f64,
+    [least, most]: [f64; 2],
+    share: f64,
+) -> f64 {
+    let (mut mean, mut variance, mut until) = (0.0, 0.0, horizon);
+    for (time, at_risk, events) in steps.rev() {
+        let (kept, ahead) = (1.0 - events / at_risk, mean + (until - time));
+        let spread = kept * (1.0 - kept) / (at_risk + 1.0);
+        (mean, variance, until) = (kept * ahead, (kept * kept + spread) * variance + spread * ahead * ahead, time);
+    }
+    let (mean, range) = (mean + until, most - least);
+    let place = (mean - least) / range;
+    let size = (mean - least) * (most - mean) / variance - 1.0;
+    if !(size.is_finite() && size > 0.0) {
+        return mean;
+    }
+    least + range * bisect(0.0, 1.0, |x| regularised_beta(place * size, (1.0 - place) * size, x, 1.0 - x) >= share)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -96,20 +123,28 @@ pub fn log_rank(groups: &[&[Observation]]) -> Option<LogRank> {
     let mut total = pooled.len() as f64;
     let mut excess = vec![0.0; groups.len()];
     let mut covariance = vec![vec![0.0; groups.len()]; groups.len()];
+    // A covariance sums the product of two groups' sizes over time. So each run adds, as it leaves, the other group's
+    // size summed over its stay, which spares every event a visit to every pair of groups.
+    let mut summed = vec![0.0; groups.len()];
     for together in pooled.chunk_by(|a, b| a.0.time == b.0.time) {
         let events = together.iter().filter(|(run, _)| run.event).count() as f64;
         if events > 0.0 && events < total {
             together.iter().filter(|(run, _)| run.event).for_each(|&(_, group)| excess[group] += 1.0);
             let spread = events * (total - events) / ((total - 1.0) * total * total);
-            for (group, row) in covariance.iter_mut().enumerate() {
-                excess[group] -= events * at_risk[group] / total;
-                for (other, entry) in row.iter_mut().enumerate() {
-                    *entry += spread * at_risk[group] * (if other == group { total } else { 0.0 } - at_risk[other]);
-                }
+            for ((excess, summed), at_risk) in excess.iter_mut().zip(&mut summed).zip(&at_risk) {
+                *excess -= events / total * at_risk;
+                *summed += spread * at_risk;
             }
         }
-        together.iter().for_each(|&(_, group)| at_risk[group] -= 1.0);
+        for &(_, group) in together {
+            covariance[group].iter_mut().zip(&summed).for_each(|(entry, summed)| *entry -= summed);
+            at_risk[group] -= 1.0;
+        }
         total -= together.len() as f64;
+    }
+    for (group, row) in covariance.iter_mut().enumerate() {
+        row[group] = 0.0;
+        row[group] = -row.iter().sum::<f64>();
     }
     let (solution, df) = solve(covariance, excess.clone());
     let chi2 = solution.iter().zip(&excess).map(|(a, b)| a * b).sum::<f64>().max(0.0);

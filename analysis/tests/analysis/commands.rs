@@ -75,8 +75,8 @@ fn every_unusable_run_is_counted() {
 #[test]
 fn runs_that_never_arrive_are_censored_at_their_length() {
     let song = song(&[8]);
-    let (groups, notes) = rows(song.path(), "survival --time episodes_to_criterion --by K");
-    assert_says(&notes, &["In 2 groups, every run had the event early"]);
+    let (groups, _) = rows(song.path(), "survival --time episodes_to_criterion --by K");
+    assert!(groups[3]["high"].as_f64().unwrap() > 0.75 * 54.5 + 0.25 * 200.0, "a quarter may yet never arrive");
     assert_eq!(
         pick(&groups[1..], &["K", "n", "events", "horizon", "mean_if_reached", "median"]),
         ["2 10 0 200.0 null null", "4 10 10 200.0 104.5 104.0", "8 10 10 200.0 54.5 54.0"]
@@ -203,4 +203,35 @@ fn the_overview_fits_a_terminal() {
         &text.split_whitespace().collect::<Vec<_>>().join(" "),
         &["T K episodes n reached at final_reward", "8 8 200 10/10 10/10 54.5 (3.0)"],
     );
+}
+
+#[test]
+fn the_overview_of_many_parameters_keeps_those_that_tell_its_rows_apart() {
+    let names: Vec<&'static str> = (0..200).map(|it| &*format!("p{it}").leak()).collect();
+    let point = |row: i64| (0..200).map(|at| Value::from(if at == 150 { row } else { row / 3 })).collect();
+    let grid: Vec<Vec<Value>> = (0..6).map(point).collect();
+    let folder =
+        results(&names, vec![("score", Role::Metric)], &grid, 1, |_, _| Fate::Finished(vec![1.5.into()], vec![]));
+    let text = overview(folder.path(), Format::Table).unwrap();
+    assert!(text.lines().all(|line| line.chars().count() <= 100), "{text}");
+    assert_says(&text, &["\np150  p0  p1", "score", "The conditions also differ in"]);
+    assert_says(&overview(folder.path(), Format::Csv).unwrap(), &["p199"]);
+}
+
+#[test]
+fn work_that_would_take_hours_is_refused_or_done_another_way() {
+    let table = |groups: usize, each: usize| {
+        file((0..groups * each).fold("g,v\n".to_owned(), |text, at| text + &format!("{},{at}\n", at % groups)))
+    };
+    let many = table(52, 200);
+    let method =
+        |options: &str| rows(&many.path, &format!("compare --metric v --by g{options}")).0[0]["method"].clone();
+    assert_eq!([method(""), method(" --where g=1,2")], ["asymptotic", "exact"]);
+    for (arguments, phrase) in [
+        ("compare --by g --method exact", "fewer pairs of this size"),
+        ("compare --by g --interval percentile --resamples 200000", "limited to 188,536 resamples"),
+        ("summary --interval bca --pool --resamples 1000000", "limited to 961,538 resamples"),
+    ] {
+        assert_refused(&many.path, &format!("{arguments} --metric v"), &[phrase]);
+    }
 }

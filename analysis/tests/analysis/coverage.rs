@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use syrinx_analysis::stats::bootstrap::Resampling;
 use syrinx_analysis::stats::cliff::Dominance;
 use syrinx_analysis::stats::describe::Statistic;
-use syrinx_analysis::stats::distributions::{log_choose, normal_above, normal_quantile, t_critical};
+use syrinx_analysis::stats::distributions::{log_choose, normal_above, normal_quantile};
 use syrinx_analysis::stats::interval::{Estimator, Interval};
 use syrinx_analysis::stats::survival::{KaplanMeier, Observation};
 use syrinx_analysis::stats::{Bounds, sorted};
@@ -12,6 +12,7 @@ use syrinx_analysis::stats::{Bounds, sorted};
 use crate::fixtures::Random;
 
 const N: usize = 10;
+const TRIALS: usize = 20_000;
 const DELTAS: [f64; 7] = [0.0, 0.2, 0.5, 0.8, 0.9, 0.92, 0.95];
 
 type Draw = fn(&mut Random) -> f64;
@@ -64,33 +65,33 @@ fn score(dominance: &Dominance, _: u64) -> Bounds {
 }
 
 /// Times to an event, of which those past 1 are not seen, and when each run is lost if that is earlier.
-const TIMES: [(&str, Draw, Draw); 6] = [
+const TIMES: [(&str, Draw, Draw); 8] = [
     ("normal, all reached", |it| 0.5 + 0.1 * it.normal().max(-5.0), |_| 1.0),
     ("exponential, 99% reached", |it| it.exponential() / 4.6, |_| 1.0),
     ("exponential, 63% reached", Random::exponential, |_| 1.0),
     ("exponential, 20% reached", |it| it.exponential() / 0.223, |_| 1.0),
     ("exponential, a quarter lost early", |it| it.exponential() / 2.0, |it| (1.5 * it.exponential()).min(1.0)),
     ("90% at once, the rest never", |it| if it.uniform() < 0.9 { 0.1 + 0.01 * it.normal() } else { 2.0 }, |_| 1.0),
+    ("the same with 73%", |it| if it.uniform() < 0.73 { 0.1 + 0.01 * it.normal() } else { 2.0 }, |_| 1.0),
+    ("the same with 10%", |it| if it.uniform() < 0.1 { 0.1 + 0.01 * it.normal() } else { 2.0 }, |_| 1.0),
 ];
 
-/// Among the studies that get an interval, and the percentage of studies that do.
-fn of_restricted_mean(time: Draw, lost: Draw, n: usize, trials: usize) -> (f64, f64) {
-    let (mut random, t) = (Random::new(7), t_critical(0.025, n as f64 - 1.0));
+fn of_restricted_mean(time: Draw, lost: Draw, n: usize, trials: usize) -> f64 {
+    let mut random = Random::new(7);
     let truth = (0..400_000).map(|_| time(&mut random).min(1.0)).sum::<f64>() / 4e5;
-    let mut study = || {
+    let study = |_| {
         let observe = |(time, lost): (f64, f64)| Observation { time: time.min(lost), event: time <= lost };
         let runs: Vec<_> = (0..n).map(|_| observe((time(&mut random), lost(&mut random)))).collect();
-        KaplanMeier::of(&runs).restricted_bounds(&runs, 1.0, t)
+        KaplanMeier::of(&runs).restricted_bounds(1.0, 0.95)
     };
-    let bounds: Vec<Bounds> = (0..trials).filter_map(|_| study()).collect();
-    (covered(bounds.iter().copied(), truth), 100.0 * bounds.len() as f64 / trials as f64)
+    covered((0..trials).map(study), truth)
 }
 
 #[test]
 fn the_restricted_means_interval_keeps_its_level() {
-    for (case, time, lost) in &TIMES[..5] {
-        let (coverage, _) = of_restricted_mean(*time, *lost, N, 5000);
-        assert!(coverage > 92.5, "{case}: {coverage}%");
+    for (case, time, lost) in TIMES {
+        let coverage = of_restricted_mean(time, lost, N, 2000);
+        assert!(coverage > 95.0, "{case}: {coverage}%");
     }
 }
 
@@ -136,7 +137,6 @@ fn default_intervals_keep_their_level() {
 #[test]
 #[ignore = "prints the tables in docs/analysis.md, which takes a minute"]
 fn print_tables() {
-    const TRIALS: usize = 20_000;
     let exponential_iqm = 2.0 * (0.75 * (1.0 - 0.75f64.ln()) - 0.25 * (1.0 - 0.25f64.ln()));
     println!("| Statistic | Data | Default | `percentile` | `bca` |\n|---|---|---:|---:|---:|");
     for (statistic, exponential) in
@@ -167,9 +167,14 @@ fn print_tables() {
     row("`percentile`, Normal".into(), Shape::Normal, TRIALS, |it, seed| {
         it.percentile_bounds(0.95, Resampling { seed, resamples: 2000 })
     });
-    println!("\n| Restricted mean | 10 runs | 30 runs | With an interval, of 10 runs |\n|---|---:|---:|---:|");
+}
+
+#[test]
+#[ignore = "prints a table in docs/analysis.md"]
+fn print_restricted_means() {
+    println!("| Restricted mean | 10 runs | 30 runs | 300 runs |\n|---|---:|---:|---:|");
     for (case, time, lost) in TIMES {
-        let [(of_ten, given), (of_thirty, _)] = [N, 30].map(|n| of_restricted_mean(time, lost, n, TRIALS));
-        println!("| {case} | {of_ten:.1} | {of_thirty:.1} | {given:.0} |");
+        let cells = [N, 30, 300].map(|n| format!("{:.1}", of_restricted_mean(time, lost, n, TRIALS)));
+        println!("| {case} | {} |", cells.join(" | "));
     }
 }

@@ -97,3 +97,18 @@ fn another_tools_parquet_is_read() {
     );
     assert_eq!(rows(&folder.path().join("a.parquet"), SUMMARY).0[0]["value"], 1.5);
 }
+
+#[test]
+fn a_setting_is_found_in_a_long_file_even_if_each_value_comes_only_twice() {
+    let line = |at: usize| format!("x,0,{},{at},1\n", at % 10_000);
+    let data = file(format!("arm,seed,trial,stamp,score\n{}", (0..20_000).map(line).collect::<String>()));
+    assert_refused(&data.path, SUMMARY, &["error: trial varies"]);
+}
+
+#[test]
+fn too_large_a_file_is_refused_before_it_is_read() {
+    let data = file(CLEAN);
+    std::fs::File::options().write(true).open(&data.path).unwrap().set_len(2_000_000_001).unwrap();
+    assert_refused(&data.path, SUMMARY, &["over 2 GB"]);
+    assert_refused(&file("arm,score".to_owned() + &",x".repeat(20_000)).path, SUMMARY, &["20,002 columns"]);
+}

@@ -3,6 +3,7 @@
 mod commands;
 mod coverage;
 mod fixtures;
+mod fuzz;
 mod golden;
 mod input;
 mod plan;

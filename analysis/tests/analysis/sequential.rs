@@ -6,9 +6,11 @@ use rayon::prelude::*;
 use syrinx_analysis::data::Dataset;
 use syrinx_analysis::sequential::{Decisions, Design, Pair, Results, Side, Stop};
 use syrinx_analysis::stats::betting::Evidence;
-use syrinx_analysis::stats::describe::Moments;
+use syrinx_analysis::stats::describe::{Moments, Statistic};
+use syrinx_analysis::stats::interval::{Estimator, Interval};
 use syrinx_analysis::stats::survival::{Observation, log_rank};
 use syrinx_analysis::stats::{Alternative, Method, adjust::Adjustment, mann_whitney, sorted, t_test};
+use syrinx_sweep::file::Extreme;
 use syrinx_sweep::{ConditionId, Point, Seeds, Value};
 
 use crate::fixtures::Random;
@@ -140,6 +142,70 @@ fn a_time_is_known_only_up_to_the_shorter_run() {
     }
 }
 
+#[test]
+fn a_seed_that_only_one_side_lacks_counts_against_both_verdicts() {
+    let verdict = |lacking: Option<f64>, every: u64, nan| {
+        let design = design(vec![Pair { nan, ..pair([0, 1], "y", None) }], 100);
+        let mut results = Results::new(design.columns());
+        for seed in 0..100 {
+            results
+                .insert(Point { condition: condition(0), seed }, [if seed % every == 0 { Some(1.0) } else { lacking }]);
+            results.insert(Point { condition: condition(1), seed }, [Some(0.0)]);
+        }
+        let standing = &design.replay(&results).standings[0];
+        standing.is_decided().then(|| standing.evidence.favours_a())
+    };
+    // a wins whenever it has a number, and mostly has none.
+    assert_eq!([verdict(Some(f64::NAN), 4, None), verdict(None, 4, None)], [None, None]);
+    assert_eq!(verdict(Some(f64::NAN), 4, Some(Extreme::Lowest)), Some(false));
+
+    let mut seldom = Evidence::default();
+    (0..30).for_each(|seed| seldom.add(if seed % 10 == 1 { f64::NAN } else { 1.0 }));
+    assert!(seldom.p() < 0.01 && seldom.favours_a());
+}
+
+#[test]
+fn a_condition_picked_after_its_results_makes_a_pair_post_hoc() {
+    let earlier = design(vec![pair([0, 1], "y", None)], 30);
+    let mut results = Results::new(earlier.columns());
+    (0..3).for_each(|index| results.insert(Point { condition: condition(index), seed: 0 }, [Some(1.0)]));
+    for (case, conditions, is_post_hoc) in [
+        ("named before", [1, 0], false),
+        ("the comparison gains a condition", [0, 8], false),
+        ("both are new", [8, 9], false),
+        ("picked from the others", [2, 8], true),
+        ("both have results", [0, 2], true),
+    ] {
+        let later = design(vec![pair(conditions, "y", None)], 30).following(Some(&earlier), &results).unwrap();
+        assert_eq!(later.is_post_hoc(&later.pairs[0]), is_post_hoc, "{case}");
+    }
+}
+
+/// The percentage of stopped pairs in which a side's usual interval holds its mean.
+fn coverage_of_a_mean(shift: f64, studies: u64) -> f64 {
+    let estimator = Estimator {
+        statistic: Statistic::Mean,
+        interval: Interval::SkewT,
+        level: 0.95,
+        resampling: Default::default(),
+    };
+    let holds = |&study: &u64| {
+        let (mut random, mut evidence, mut a) = (Random::new(study), Evidence::default(), Vec::new());
+        while a.len() < 10 || (evidence.p() > 0.05 && a.len() < 200) {
+            a.push(shift + random.normal());
+            evidence.add(a[a.len() - 1] - random.normal());
+        }
+        estimator.bounds(&[&sorted(&a)])[0].is_some_and(|it| (it.low..=it.high).contains(&shift))
+    };
+    100.0 * (0..studies).into_par_iter().filter(holds).count() as f64 / studies as f64
+}
+
+#[test]
+#[ignore = "prints figures in docs/seeds.md"]
+fn print_fixed_n_coverage() {
+    println!("{:?}", [0.0, 0.1, 0.2, 0.3, 0.5, 1.0, 2.0].map(|shift| (shift, coverage_of_a_mean(shift, 5000))));
+}
+
 /// The percentages of decided or exhausted pairs whose intervals hold the true centre, and the true lead.
 fn coverage(shape: Shape, shift: f64, studies: u64) -> [f64; 2] {
     let difference = |random: &mut Random| shift + shape(random.normal()) - shape(random.normal());
@@ -147,7 +213,7 @@ fn coverage(shape: Shape, shift: f64, studies: u64) -> [f64; 2] {
     let lead = (0..200_000).map(|_| difference(&mut random).signum()).sum::<f64>() / 2e5;
     let holds = |study: u64| {
         let (mut random, mut evidence) = (Random::new(study), Evidence::default());
-        while evidence.p() > 0.05 && evidence.differences().len() < 100 {
+        while evidence.p() > 0.05 && evidence.differences().count() < 100 {
             evidence.add(difference(&mut random));
         }
         let found = [(evidence.centre(0.95), shift), (evidence.lead(0.95), lead)];

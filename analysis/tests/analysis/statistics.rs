@@ -146,6 +146,18 @@ fn the_restricted_means_error_is_that_of_the_estimate() {
 }
 
 #[test]
+fn the_restricted_means_interval_is_binomial_when_runs_arrive_at_once_or_never() {
+    for never in 0..=10 {
+        let runs: Vec<_> = (0..10).map(|at| Observation { time: f64::from(at < never), event: at >= never }).collect();
+        let times = sorted(&runs.iter().map(|run| run.time).collect::<Vec<_>>());
+        let expected = bounds(&times, Statistic::Mean, Interval::Binomial).unwrap();
+        let found = KaplanMeier::of(&runs).restricted_bounds(1.0, 0.95);
+        assert_close(found.low, expected.low, 1e-9);
+        assert_close(found.high, expected.high, 1e-9);
+    }
+}
+
+#[test]
 fn log_rank_ignores_a_group_that_was_never_at_risk() {
     let events = |times: [f64; 3]| times.map(|time| Observation { time, event: true });
     let (a, b, gone) = (events([2.0, 3.0, 5.0]), events([4.0, 6.0, 7.0]), [Observation { time: 1.0, event: false }]);

@@ -36,7 +36,7 @@ function announce(phase, notice = "", calm = false) {
 }
 
 // The word for the sweep's state, and what needs saying about it.
-function phaseOf({ status, silent_for, problem }) {
+function phaseOf({ status, silent_for, queued, problem }) {
   if (!status) return problem ? ["Unreadable", problem] : ["Reading the folder"];
   const { live, runs, done, failed } = status;
   if (live && !runs) return ["Starting", problem];
@@ -45,6 +45,7 @@ function phaseOf({ status, silent_for, problem }) {
   }
   if (live) return [status.running || done === runs ? "Running" : "Waiting", problem];
   if (done === runs) return ["Finished", problem];
+  if (queued) return ["Waiting for Slurm", `Runs are waiting because ${status.waiting_because.join("; ")}.`];
   if (done + failed === runs) return ["Finished with failures", problem];
   return ["Stopped", `The coordinator has gone, with ${counted(runs - done - failed, "run")} still to do. The same \`syrinx run\` resumes.`];
 }
@@ -64,7 +65,7 @@ async function show(state) {
   write($("count"), `${number(status.done)} of ${counted(status.runs, "run")}`);
   const left = status.seconds_left;
   const ending = left >= 600 ? `, until ${clock(new Date(Date.now() + 1000 * left))}` : "";
-  const outlook = left === null ? "time left is known once a run ends" : `about ${duration(left)} left${ending}`;
+  const outlook = left === null ? "time left is known once a run ends" : `about ${duration(left)} left${status.spared ? " in this round" : ""}${ending}`;
   write($("left"), isRunning ? outlook : phase === "Waiting" ? status.waiting_because[0] ?? "" : "");
   const pace = [status.runs_per_second && rate(status.runs_per_second), status.seconds_elapsed && `${duration(status.seconds_elapsed)} so far`];
   write($("pace"), status.live ? pace.filter(Boolean).join(" · ") : "");

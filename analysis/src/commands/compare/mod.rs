@@ -1,6 +1,7 @@
 //! `compare`: a test and an effect size for each pair of groups, or for two columns.
 
 mod outcome;
+mod pilot;
 mod power;
 mod present;
 mod sequential;
@@ -25,6 +26,8 @@ use crate::table::Table;
 use crate::words::{self, spelling};
 
 const MOST_PAIRS: usize = 200_000;
+/// A run counts once for each pair that it is in.
+const MOST_VALUES: usize = 200_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -150,7 +153,11 @@ impl Compare {
         }
         self.study(data, scope, precision, |study| {
             let censoring = study.guard_censoring()?;
-            let comparisons: Vec<Result<_>> = study.pairs()?.into_par_iter().map(|rows| study.compare(rows)).collect();
+            let pairs = study.pairs()?;
+            if self.interval == DeltaInterval::Percentile {
+                precision.afford(pairs.iter().map(|[a, b]| a.len() + b.len()))?;
+            }
+            let comparisons: Vec<Result<_>> = pairs.par_iter().map(|&rows| study.compare(rows, pairs.len())).collect();
             let mut table = study.present(&comparisons.into_iter().collect::<Result<Vec<_>>>()?, scope);
             let place = study.grouped.notes.len();
             table.notes.splice(place..place, censoring);
@@ -222,17 +229,16 @@ impl<'a> Study<'a> {
             within.iter().map(|key| if key.has_null() { lacking(key) } else { Vec::new() }).collect();
         let shared = lacking.iter().take_while(|codes| codes.is_empty()).count();
         let families = self.grouped.families(shared);
-        if let many = families.iter().map(|groups| groups.len() * (groups.len() - 1) / 2).sum::<usize>()
-            && many > MOST_PAIRS
-        {
-            return Err(Error::input(
-                format!(
-                    "that is {}, and the limit is {}",
-                    words::count(many, "pair"),
-                    words::thousands(MOST_PAIRS as u64)
-                ),
-                format!("narrow `{by}` with `--where`, or use `summary` or `anova`"),
-            ));
+        let many = families.iter().map(|groups| groups.len() * (groups.len() - 1) / 2).sum();
+        let values = families.iter().flat_map(|groups| groups.iter().map(|rows| rows.len() * (groups.len() - 1))).sum();
+        for (count, most, what) in [(many, MOST_PAIRS, "pairs"), (values, MOST_VALUES, "values over all the pairs")] {
+            if count > most {
+                let [count, most] = [count, most].map(|it: usize| words::thousands(it as u64));
+                return Err(Error::input(
+                    format!("that is {count} {what}, and the limit is {most}"),
+                    format!("narrow `{by}` with `--where`, or use `summary` or `anova`"),
+                ));
+            }
         }
         let are_comparable = |[a, b]: &[&[Row]; 2]| {
             let levels = [by_key.code(a[0]), by_key.code(b[0])];
@@ -291,15 +297,19 @@ impl<'a> Study<'a> {
         a + if self.by().is_some() { b } else { Lacking { absent: Default::default(), ..b } }
     }
 
-    fn compare(&self, rows: [&'a [Row]; 2]) -> Result<Comparison<'a>> {
+    fn compare(&self, rows: [&'a [Row]; 2], tests: usize) -> Result<Comparison<'a>> {
         let [a, b] = [0, 1].map(|side| self.measures[side].sample(rows[side]));
         let (by, pairs) = (self.by(), || self.paired(rows));
         let (outcome, unpaired, kinship) = if self.request.test().is_paired() {
             let pairs = pairs()?;
-            (Outcome::of(&pairs.a, &pairs.b, self.request, self.precision)?, pairs.unpaired, None)
+            (Outcome::of(&pairs.a, &pairs.b, self.request, self.precision, tests)?, pairs.unpaired, None)
         } else {
             let shared = (by.is_some() && !self.pair_keys.is_empty()).then(pairs).and_then(Result::ok);
-            (Outcome::of(&a.values, &b.values, self.request, self.precision)?, 0, shared.as_ref().and_then(Kinship::of))
+            (
+                Outcome::of(&a.values, &b.values, self.request, self.precision, tests)?,
+                0,
+                shared.as_ref().and_then(Kinship::of),
+            )
         };
         let confounders = if by.is_some() { confounders(self.data, self.grouped, &rows) } else { Vec::new() };
         Ok(Comparison {

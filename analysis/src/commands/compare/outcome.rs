@@ -6,7 +6,10 @@ use crate::stats::cliff::{DeltaInterval, Dominance};
 use crate::stats::describe::{Moments, Statistic};
 use crate::stats::distributions::log_choose;
 use crate::stats::interval::{Estimator, Interval};
-use crate::stats::{Alternative, Bounds, Method, fisher, mann_whitney, sorted, t_test, wilcoxon};
+use crate::stats::{Alternative, Bounds, Method, TooLargeForExact, fisher, mann_whitney, sorted, t_test, wilcoxon};
+
+/// The time of an exact rank test grows about as the cube of a group's size. This is of all the tests together.
+const MOST_EXACT_WORK: f64 = 1e10;
 
 /// `None` is undefined for these data.
 #[derive(Debug, Default)]
@@ -24,8 +27,8 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// `a` and `b` are pairs for a paired test, and sorted otherwise.
-    pub fn of(a: &[f64], b: &[f64], request: &Compare, precision: &Precision) -> Result<Self> {
+    /// `a` and `b` are pairs for a paired test, and sorted otherwise. `tests` counts this one and its fellows.
+    pub fn of(a: &[f64], b: &[f64], request: &Compare, precision: &Precision, tests: usize) -> Result<Self> {
         let (test, alternative) = (request.test(), request.alternative);
         let moments = [a, b].map(Moments::of);
         let mut outcome =
@@ -40,7 +43,13 @@ impl Outcome {
                     Test::Wilcoxon => (wilcoxon::test, 0.5f64.powi(a.len() as i32)),
                     _ => (mann_whitney::test, one_split()),
                 };
-                let ranked = run(a, b, request.method).map_err(|limit| {
+                let is_dear = tests > 1 && tests as f64 * ((a.len() * b.len()) as f64).powf(1.5) > MOST_EXACT_WORK;
+                let ranked = match request.method {
+                    Some(Method::Exact) if is_dear => Err(TooLargeForExact { limit: "fewer pairs of this size" }),
+                    None if is_dear => run(a, b, Some(Method::Asymptotic)),
+                    method => run(a, b, method),
+                };
+                let ranked = ranked.map_err(|limit| {
                     Error::input(limit.to_string(), "use `--method asymptotic`, which is accurate at this size")
                 })?;
                 outcome.method = Some(if ranked.method == Method::Exact { "exact" } else { "asymptotic" });

@@ -41,7 +41,7 @@ impl Study<'_> {
             return Err(refuse(&format!("choosing runs by `{other}`"), "choose them by parameters"));
         }
         let pairs = self.pairs()?.into_iter().filter_map(|rows| self.pair(rows, stopped).transpose());
-        let pairs: Vec<Pair> = pairs.collect::<Result<_>>()?;
+        let mut pairs: Vec<Pair> = pairs.collect::<Result<_>>()?;
         if pairs.is_empty() {
             return Err(Error::input("no pair has results on both sides yet", "wait for the sweep's first round"));
         }
@@ -53,6 +53,10 @@ impl Study<'_> {
         if let Some(places) = places.filter(|_| alpha == decisions.design.alpha) {
             return Ok(decisions.table_of(&places));
         }
+        // However the sweep ranks this metric's NaN still holds.
+        let nan = decisions.design.pairs.iter().find(|it| it.sides[0].metric == pairs[0].sides[0].metric);
+        let nan = nan.and_then(|it| it.nan);
+        pairs.iter_mut().for_each(|pair| pair.nan = nan);
         let design = Design { alpha, pairs, withdrawn: Vec::new(), ..decisions.design.clone() };
         Ok(design.explore(&Results::published(folder, design.columns())?).table())
     }
