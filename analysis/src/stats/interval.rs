@@ -96,10 +96,12 @@ impl Estimator {
                 let outside = order_statistics_outside(n, tail);
                 each(&|sample| outside.map(|outside| Bounds { low: sample[outside], high: sample[n - 1 - outside] }))
             }
-            Interval::Binomial => each(&|sample| {
-                let successes = sample.iter().filter(|&&value| value != 0.0).count();
-                Some(Bounds { low: least_chance(successes, n, tail), high: 1.0 - least_chance(n - successes, n, tail) })
-            }),
+            Interval::Binomial => {
+                let mut known = BTreeMap::new();
+                let mut least = |count: usize| *known.entry(count).or_insert_with(|| least_chance(count, n, tail));
+                let counts = samples.iter().map(|sample| sample.iter().filter(|&&value| value != 0.0).count());
+                counts.map(|count| Some(Bounds { low: least(count), high: 1.0 - least(n - count) })).collect()
+            }
         }
     }
 }

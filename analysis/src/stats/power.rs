@@ -39,8 +39,8 @@ impl Model {
         let ([n, m], is_counted) = (sizes.map(|it| it as f64), sizes.iter().all(|&it| it <= COUNTED_UP_TO));
         match self {
             Model::PairedT(sd) => {
-                let critical = t_critical(tail, n - 1.0);
-                Box::new(move |difference| noncentral_t_above(critical, n - 1.0, difference / sd * n.sqrt()))
+                let above = noncentral_t_above(t_critical(tail, n - 1.0), n - 1.0);
+                Box::new(move |difference| above(difference / sd * n.sqrt()))
             }
             Model::Student([a, b]) | Model::Welch([a, b]) => {
                 let (of_a, of_b) = (a * a / n, b * b / m);
@@ -52,7 +52,8 @@ impl Model {
                 let df = 1.0 / ((x / (x + y)).powi(2) / (n - 1.0) + (y / (x + y)).powi(2) / (m - 1.0));
                 let critical =
                     t_critical(tail, if is_welch { df } else { n + m - 2.0 }) * ((x + y) / (of_a + of_b)).sqrt();
-                Box::new(move |difference| noncentral_t_above(critical, df, difference / (of_a + of_b).sqrt()))
+                let above = noncentral_t_above(critical, df);
+                Box::new(move |difference| above(difference / (of_a + of_b).sqrt()))
             }
             Model::MannWhitney([a, b]) => {
                 let exact = is_counted.then_some(|u| mann_whitney::lower_tail(sizes[0], sizes[1], u).less);
@@ -146,18 +147,15 @@ pub fn spread_factors(df: f64, level: f64) -> [f64; 2] {
     [(1.0 - level) / 2.0, (1.0 + level) / 2.0].map(|above| 1.0 / ratio(above).sqrt())
 }
 
-/// The mean of P(Z > critical · S - shift) over the logarithm of S, where df · S² is χ².
-fn noncentral_t_above(critical: f64, df: f64, shift: f64) -> f64 {
+/// As a function of the shift, the mean of P(Z > critical · S - shift) over the logarithm of S, where df · S² is χ².
+fn noncentral_t_above(critical: f64, df: f64) -> impl Fn(f64) -> f64 {
     const POINTS: usize = 400;
     let high = 8.0 / (2.0 * df).sqrt();
     let low = -high - 16.0 / df;
-    let (mut sum, mut all) = (0.0, 0.0);
-    for log in (0..=POINTS).map(|at| low + (high - low) * at as f64 / POINTS as f64) {
-        let weight = libm::exp(df * (log - libm::expm1(2.0 * log) / 2.0));
-        sum += weight * normal_above(critical * libm::exp(log) - shift);
-        all += weight;
-    }
-    sum / all
+    let point = |log: f64| (libm::exp(df * (log - libm::expm1(2.0 * log) / 2.0)), critical * libm::exp(log));
+    let points: Vec<_> = (0..=POINTS).map(|at| point(low + (high - low) * at as f64 / POINTS as f64)).collect();
+    let all: f64 = points.iter().map(|(weight, _)| weight).sum();
+    move |shift| points.iter().map(|(weight, bar)| weight * normal_above(bar - shift)).sum::<f64>() / all
 }
 
 /// The covariance of two events Z < z whose normals have this correlation: Plackett's integral, by midpoints.

@@ -15,7 +15,7 @@ const NUMBERS: &str = "0 -0 1 -1 2 1e308 -1e308 1e-320 1e160 nan inf -inf 922337
 const MARKS: &str = ", ; \t | \" \n \r \r\n # − é \u{feff} \u{a0} ' . - = 1,234 Total g,h,seed,v,e [ ] { } [[ ]] null";
 
 fn cases() -> impl Iterator<Item = Random> {
-    (0..std::env::var("FUZZ_CASES").map_or(300, |count| count.parse().unwrap())).map(Random::new)
+    (0..std::env::var("FUZZ_CASES").map_or(1000, |count| count.parse().unwrap())).map(Random::new)
 }
 
 fn one_of<T: Copy>(choices: &[T], random: &mut Random) -> T {
