@@ -414,15 +414,14 @@ def test_the_examples_run(syrinx, name, runs):
 
 def test_scikit_learn_killed_and_resumed_gives_the_same_results(syrinx):
     shutil.copytree(ROOT / "examples" / "scikit-learn", syrinx.folder, dirs_exist_ok=True)
-    syrinx.write(
-        (syrinx.folder / "sweep.toml").read_text().replace("seeds = 8", "seeds = 1").replace("[1e-3, 1e-2]", "[1e-2]")
-    )
+    sweep = (syrinx.folder / "sweep.toml").read_text().replace("seeds = 8", "seeds = 1")
+    syrinx.write(sweep.replace("[1e-3, 1e-2]", "[1e-2]").replace("[0.5, 0.9]", "[0.9]"))
     process = syrinx.start_run()
     until(syrinx.checkpoints)
     process.kill()
     process.wait()
     syrinx.run()
-    assert digest(syrinx.out) == syrinx.undisturbed() and syrinx.count("curves") == 90
+    assert digest(syrinx.out) == syrinx.undisturbed() and syrinx.count("curves") == 60
 
 
 def test_the_published_schema_is_current_and_accepts_every_sweep_here(syrinx):
