@@ -43,7 +43,7 @@ pub struct Comparison {
     /// Only the pairs that have this value of `by`.
     #[schemars(with = "Option<serde_json::Value>")]
     pub baseline: Option<Spanned<Node>>,
-    /// How a run whose metric is NaN ranks. By default its seed is left out of the pair, and counted.
+    /// How a run whose metric is NaN ranks. By default, if the other run has a value, its seed counts against both verdicts.
     pub nan: Option<Extreme>,
 }
 
