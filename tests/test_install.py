@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -150,8 +149,8 @@ def test_cargo_installs_both_programs_from_git(syrinx):
 
 @pytest.mark.slow
 def test_the_release_archive_needs_no_source_and_fetches_its_libtorch(syrinx):
-    with tarfile.open(subprocess.check_output([ROOT / "do", "release"], text=True).strip()) as archive:
-        archive.extractall(syrinx.folder, filter="data")
+    archive = subprocess.check_output([ROOT / "do", "release"], text=True).strip()
+    subprocess.run(["tar", "-xf", archive, "-C", syrinx.folder], check=True)
     [folder] = syrinx.folder.glob("syrinx-*/bin")
     runs_the_main_job(syrinx, folder)
     assert b"/libtorch-2" not in (folder / "syrinx-torch").read_bytes()

@@ -4,7 +4,6 @@ The last test needs etcd, kube-apiserver, kube-controller-manager and kubectl on
 """
 
 import base64
-import io
 import json
 import os
 import secrets
@@ -13,7 +12,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import tarfile
 
 import psutil
 import pytest
@@ -128,8 +126,8 @@ def test_the_pods_commands_run_a_sweep_through_evictions(syrinx, inside):
     assert coordinator.passes("livenessProbe")
 
     packed = coordinator.exec("syrinx", "pod", "pack", "/var/lib/syrinx/results").stdout
-    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
-        archive.extractall(syrinx.out, filter="data")
+    syrinx.out.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["tar", "-xC", syrinx.out], input=packed, check=True)
     assert "kubectl delete jobs" in syrinx("stop", syrinx.out, code=2).log()
     assert digest(syrinx.out) == syrinx.undisturbed()
 
